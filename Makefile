@@ -1,9 +1,9 @@
 EXTENSION = event_ingest
-VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).control)
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).control)
 
 MODULE_big = $(EXTENSION)
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
-DATA_built = $(EXTENSION)--$(VERSION).sql
+DATA_built = $(EXTENSION)--$(EXTVERSION).sql
 REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
 REGRESS_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8 --no-locale
 
@@ -16,9 +16,12 @@ SHLIB_LINK = -Wl,--version-script=src/exports.map $(shell pkg-config --libs $(LI
 override with_llvm = no
 
 PG_CONFIG ?= pg_config
-include $(shell $(PG_CONFIG) --pgxs)
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
 
 $(OBJS): $(wildcard src/*.h src/*/*.h)
 
 $(DATA_built): $(sort $(wildcard src/sql/*.sql))
 	cat $^ > $@
+
+-include tools/dev.mk

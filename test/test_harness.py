@@ -1,0 +1,41 @@
+"""The harness notices what it is there to notice, and its faults are real ones."""
+
+import os
+import signal
+
+import pytest
+
+from harness.database import Database
+from harness.kafka import Message
+from harness.wait import wait_until
+
+
+def test_an_unexpected_crash_fails_the_log_check(own_cluster, db):
+    os.kill(db.value("SELECT pg_backend_pid()"), signal.SIGKILL)
+    wait_until(lambda: "reinitializing" in own_cluster.log())
+    with pytest.raises(AssertionError, match="terminated by signal 9"):
+        own_cluster.check_log()
+
+
+def test_a_crash_and_an_immediate_restart_run_recovery(own_cluster, db):
+    db.execute("CREATE UNLOGGED TABLE lost (n int)")
+    for fault in (own_cluster.crash, lambda: own_cluster.restart("immediate")):
+        db.execute("INSERT INTO lost VALUES (1)")
+        fault()
+        assert db.value("SELECT count(*) FROM lost") == 0
+
+
+def test_a_standby_follows_until_promoted(cluster, db, make_cluster):
+    standby = make_cluster(backup_of=cluster, standby=True)
+    db.execute("CREATE TABLE later ()")
+    with Database(standby, db.name) as copy:
+        copy.wait_until("SELECT to_regclass('later')")
+        standby.promote()
+        assert copy.value("SELECT pg_is_in_recovery()") is False
+
+
+def test_messages_go_to_the_partitions_in_turn(make_topic):
+    topic = make_topic(partitions=2)
+    topic.produce([{"n": 1}, "text", None, Message(b"bytes", partition=0)])
+    topic.grow(3)
+    assert topic.end_offsets() == [3, 1, 0]
