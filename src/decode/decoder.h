@@ -23,11 +23,28 @@ typedef struct Rows
 	Datum *values;
 	bool *nulls;
 	int *message_index; /* each row's message, as an index into the array that was decoded */
+	int tombstones;		/* null values that were skipped, the table having no column for them */
+
+	/* The rest is the decoder's own: see rows.h. */
+	struct RowsBlock *block; /* the newest */
+	char *free;				 /* its unused part */
+	char *end;
+	Size block_bytes; /* of all the blocks */
+	Size size_limit;  /* the size at which the present message has decoded to too much */
 } Rows;
 
 /* Empty rows with room for expected_count, in a new child of the current memory context. */
 extern Rows *rows_create(int natts, int expected_count);
 extern void rows_reset(Rows *rows);
+
+/* The bytes that the rows take, as compared with max_bytes. */
+static inline Size
+rows_size(const Rows *rows)
+{
+	Size row_bytes = rows->natts * (sizeof(Datum) + sizeof(bool)) + sizeof(int);
+
+	return rows->count * row_bytes + rows->block_bytes - (rows->end - rows->free);
+}
 
 /*
  * Hears of a message that failed by its own fault.  The error is allocated in the context that

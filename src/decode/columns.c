@@ -1,0 +1,270 @@
+/*
+ * The column options, and the values that come from beside a message's value.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "foreign/foreign.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+
+#include "base/options.h"
+#include "decode/columns.h"
+#include "decode/constraints.h"
+#include "decode/reject.h"
+#include "decode/text.h"
+
+static const char *const source_options[] = {"path", "key_path", "header", "metadata"};
+
+static const char *const metadata_names[] = {"raw",	   "tombstone", "key",	   "topic", "partition",
+											 "offset", "timestamp", "headers", NULL};
+
+/* In the order of the names. */
+static const struct
+{
+	Source source;
+	Oid types[4]; /* TEXTOID stands for any string type */
+	const char *advice;
+} metadata_kinds[] = {
+	{SOURCE_RAW, {TEXTOID, BYTEAOID}, "text or bytea, or read the parsed value with path '$'"},
+	{SOURCE_TOMBSTONE, {BOOLOID}, "boolean"},
+	{SOURCE_KEY, {TEXTOID, BYTEAOID, UUIDOID}, "text or bytea, or parse the key with key_path"},
+	{SOURCE_TOPIC, {TEXTOID}, "text"},
+	{SOURCE_PARTITION, {INT2OID, INT4OID, INT8OID, NUMERICOID}, "integer"},
+	{SOURCE_OFFSET, {INT8OID, NUMERICOID}, "bigint"},
+	{SOURCE_TIMESTAMP, {TIMESTAMPTZOID, TIMESTAMPOID, DATEOID}, "timestamptz"},
+	{SOURCE_HEADERS, {JSONBOID, JSONOID}, "jsonb"},
+};
+
+StaticAssertDecl(lengthof(metadata_names) == lengthof(metadata_kinds) + 1, "one kind a name");
+
+void
+decoder_validate_column_options(List *options)
+{
+	const char *format = options_find(options, "format");
+	const char *chosen = NULL;
+
+	for (size_t i = 0; i < lengthof(source_options); i++)
+	{
+		const char *name = source_options[i];
+		const char *value = options_find(options, name);
+
+		if (value == NULL)
+			continue;
+		if (chosen)
+			ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
+					errmsg("a column cannot have both options \"%s\" and \"%s\"", chosen, name),
+					errhint("Keep the one that says where its value comes from."));
+		chosen = name;
+		if (strstr(name, "path"))
+			path_compile(name, value, member_create_root(), member_create_root(), false);
+	}
+	if (payload_choice(options, "metadata", metadata_names) && format)
+		ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
+				errmsg("a column cannot have both options \"metadata\" and \"format\""),
+				errhint("Drop the option format."));
+	if (format)
+		convert_validate_time_format(format);
+}
+
+static void __attribute__((noreturn))
+refuse_type(const Column *column, Relation table, const char *option, const char *value,
+			const char *advice)
+{
+	ereport(ERROR, errcode(ERRCODE_FDW_INVALID_DATA_TYPE),
+			errmsg("column \"%s\" of topic table \"%s\" cannot have %s '%s'", column->name,
+				   RelationGetRelationName(table), option, value),
+			errdetail("Its type is %s.", format_type_be(column->target.type)),
+			errhint("Make the column %s.", advice));
+}
+
+static Source
+metadata_source(const Column *column, Relation table, const char *name)
+{
+	Oid type = column->target.category == TYPCATEGORY_STRING ? TEXTOID : column->target.type;
+	size_t kind = 0;
+
+	while (kind < lengthof(metadata_kinds) - 1 && strcmp(metadata_names[kind], name) != 0)
+		kind++;
+	for (size_t i = 0; i < lengthof(metadata_kinds[kind].types); i++)
+		if (metadata_kinds[kind].types[i] == type)
+			return metadata_kinds[kind].source;
+	refuse_type(column, table, "metadata", name, metadata_kinds[kind].advice);
+}
+
+static void
+choose_source(Column *column, Relation table, List *options, Payload *payload)
+{
+	const char *metadata = payload_choice(options, "metadata", metadata_names);
+	const char *header = options_find(options, "header");
+	const char *key_path = options_find(options, "key_path");
+	const char *path = options_find(options, "path");
+
+	if (metadata)
+		column->source = metadata_source(column, table, metadata);
+	else if (header)
+	{
+		column->source = SOURCE_HEADER;
+		column->header = text_to_utf8(header, strlen(header)).data;
+	}
+	else if (key_path)
+	{
+		column->source = SOURCE_KEY_PATH;
+		column->path =
+			path_compile("key_path", key_path, payload->key.root, payload->key.root, false);
+		payload->key.wanted = true;
+	}
+	else
+	{
+		column->source = SOURCE_VALUE;
+		if (path)
+			column->path = path_compile("path", path, payload->row, payload->value.root, false);
+		else
+		{
+			column->path = path_of_key(payload->row, column->name);
+			column->loose = member_add_loose(path_end(&column->path));
+		}
+		payload->value.wanted = true;
+	}
+}
+
+void
+column_init(Column *column, Relation table, int index, Payload *payload, bool replace_invalid)
+{
+	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(table), index);
+	List *options = GetForeignColumnOptions(RelationGetRelid(table), attribute->attnum);
+	const char *format = options_find(options, "format");
+	const Target *innermost = &column->target;
+
+	*column = (Column){.index = index,
+					   .name = pstrdup(NameStr(attribute->attname)),
+					   .not_null = attribute->attnotnull,
+					   .default_value = constraints_prepare_default(table, attribute->attnum)};
+	target_init(&column->target, attribute->atttypid, attribute->atttypmod, format,
+				replace_invalid);
+	choose_source(column, table, options, payload);
+
+	while (innermost->element)
+		innermost = innermost->element;
+	if (format && !target_is_dated(innermost))
+		refuse_type(column, table, "format", format, "timestamptz, timestamp or date");
+}
+
+static Value
+value_from_message(Bytes bytes)
+{
+	return value_from_bytes(VALUE_BYTES, bytes.data, bytes.len);
+}
+
+static Value
+read_header(const Message *message, const char *name)
+{
+	Value value = {.kind = VALUE_MISSING};
+	ListCell *cell;
+
+	foreach (cell, message_headers(message))
+	{
+		const MessageHeader *header = lfirst(cell);
+
+		if (strcmp(header->name, name) == 0)
+			value = value_from_message(header->value);
+	}
+	return value;
+}
+
+/* Unlike escape_json, passes zero bytes and invalid text on for the converter to judge. */
+static void
+append_json_string(StringInfo out, Bytes text)
+{
+	appendStringInfoChar(out, '"');
+	for (size_t i = 0; i < text.len; i++)
+	{
+		unsigned char c = text.data[i];
+
+		if (c < ' ' || c == '"' || c == '\\')
+			appendStringInfo(out, "\\u%04x", c);
+		else
+			appendStringInfoCharMacro(out, (char) c);
+	}
+	appendStringInfoChar(out, '"');
+}
+
+static Value
+read_all_headers(const Message *message)
+{
+	StringInfoData object;
+	ListCell *cell;
+
+	initStringInfo(&object);
+	appendStringInfoChar(&object, '{');
+	foreach (cell, message_headers(message))
+	{
+		const MessageHeader *header = lfirst(cell);
+
+		if (foreach_current_index(cell) > 0)
+			appendStringInfoChar(&object, ',');
+		append_json_string(&object, (Bytes){header->name, strlen(header->name)});
+		appendStringInfoChar(&object, ':');
+		if (header->value.data)
+			append_json_string(&object, header->value);
+		else
+			appendStringInfoString(&object, "null");
+	}
+	appendStringInfoChar(&object, '}');
+	return value_from_bytes(VALUE_OBJECT, object.data, object.len);
+}
+
+static Value
+read_timestamp(const Message *message)
+{
+	Value value = {.kind = VALUE_MISSING};
+
+	if (message->timestamp != MESSAGE_NO_TIMESTAMP)
+	{
+		value = value_from_integer(message->timestamp - UNIX_EPOCH);
+		value.unit = UNIT_INSTANT;
+		value.scale = 6;
+	}
+	return value;
+}
+
+Value
+column_read_metadata(const Column *column, const Message *message, bool tombstone)
+{
+	if (column->source == SOURCE_RAW)
+		return value_from_message(message->value);
+	if (column->source == SOURCE_TOMBSTONE)
+		return value_from_bytes(VALUE_BOOLEAN, tombstone ? "true" : "false", tombstone ? 4 : 5);
+	if (message->topic == NULL)
+		return (Value){.kind = VALUE_MISSING};
+
+	switch (column->source)
+	{
+		case SOURCE_HEADER:
+			return read_header(message, column->header);
+		case SOURCE_KEY:
+			return value_from_message(message->key);
+		case SOURCE_TOPIC:
+			return value_from_bytes(VALUE_STRING, message->topic, strlen(message->topic));
+		case SOURCE_PARTITION:
+			return value_from_integer(message->partition);
+		case SOURCE_OFFSET:
+			return value_from_integer(message->offset);
+		case SOURCE_TIMESTAMP:
+			return read_timestamp(message);
+		case SOURCE_HEADERS:
+			return read_all_headers(message);
+		default:
+			elog(ERROR, "column source %d is not metadata", column->source);
+	}
+}
+
+void
+column_reject_rivals(const Column *column)
+{
+	reject(ERRCODE_DATA_EXCEPTION,
+		   errdetail("The keys %s and %s both match the column's name.",
+					 reject_show_value(&column->loose->rival),
+					 reject_show_value(&column->loose->spelling)),
+		   errhint("Choose one with the column's option path."));
+}

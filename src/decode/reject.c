@@ -1,0 +1,180 @@
+/*
+ * The wording and classification of errors that a message causes.
+ *
+ * Their text is stored in dead letters, so whatever the message held it is short and valid in the
+ * server's encoding.
+ */
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+#include "mb/pg_wchar.h"
+#include "utils/memutils.h"
+
+#include "decode/reject.h"
+
+#define MAX_SHOWN_BYTES 80
+#define MAX_QUOTED_ERROR_BYTES 300
+#define MAX_FIELD_BYTES 1500
+
+static const char unfinished_message[] = "cannot read a message";
+
+int
+reject_errmsg(void)
+{
+	return errmsg_internal("%s", unfinished_message);
+}
+
+void
+reject_value(const Value *value, int sqlstate, const char *problem, const char *hint)
+{
+	reject(sqlstate, errdetail("The value %s %s.", reject_show_value(value), problem),
+		   hint ? errhint("%s", hint) : 0);
+}
+
+void
+reject_decoded_size(void)
+{
+	reject(ERRCODE_DATA_EXCEPTION, errdetail("The message decodes to more than 256 MB."),
+		   errhint("Send smaller messages, or do not repeat a large value in each of many rows."));
+}
+
+void
+reject_if_memory_exceeded(void)
+{
+	if (MemoryContextMemAllocated(CurrentMemoryContext, false) > MAX_DECODED_BYTES)
+		reject_decoded_size();
+}
+
+char *
+reject_show_bytes(const char *data, size_t len)
+{
+	bool utf8 = GetDatabaseEncoding() == PG_UTF8;
+	StringInfoData shown;
+	size_t at = 0;
+
+	initStringInfo(&shown);
+	while (at < len && shown.len < MAX_SHOWN_BYTES)
+	{
+		unsigned char byte = data[at];
+		int width = byte >= ' ' && byte < 0x7f ? 1 : -1;
+
+		if (IS_HIGHBIT_SET(byte) && utf8)
+			width = pg_encoding_verifymbchar(PG_UTF8, data + at, (int) Min(len - at, 4));
+		if (width > 0)
+			appendBinaryStringInfo(&shown, data + at, width);
+		else
+			appendStringInfo(&shown, "\\x%02x", byte);
+		at += Max(width, 1);
+	}
+	if (at < len)
+		appendStringInfoString(&shown, "...");
+	return shown.data;
+}
+
+char *
+reject_show_value(const Value *value)
+{
+	switch (value->kind)
+	{
+		case VALUE_MISSING:
+		case VALUE_NULL:
+			return pstrdup("null");
+		case VALUE_INTEGER:
+			return psprintf(INT64_FORMAT, value->integer);
+		case VALUE_STRING:
+		case VALUE_BYTES:
+			return psprintf("\"%s\"", reject_show_bytes(value->data, value->len));
+		default:
+			return reject_show_bytes(value->data, value->len);
+	}
+}
+
+bool
+reject_is_fault_of_message(const ErrorData *error, Stage stage)
+{
+	if (stage == STAGE_DEFAULT)
+		return false;
+
+	switch (ERRCODE_TO_CATEGORY(error->sqlerrcode))
+	{
+		case ERRCODE_CARDINALITY_VIOLATION:
+		case ERRCODE_DATA_EXCEPTION:
+		case ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION:
+		case ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION:
+		case ERRCODE_WITH_CHECK_OPTION_VIOLATION:
+		case ERRCODE_PROGRAM_LIMIT_EXCEEDED:
+		case ERRCODE_PLPGSQL_ERROR:
+			return true;
+		case ERRCODE_CONNECTION_EXCEPTION:
+		case ERRCODE_INVALID_TRANSACTION_STATE:
+		case ERRCODE_TRANSACTION_ROLLBACK:
+		case ERRCODE_INSUFFICIENT_RESOURCES:
+		case ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE:
+		case ERRCODE_OPERATOR_INTERVENTION:
+		case ERRCODE_SYSTEM_ERROR:
+		case ERRCODE_CONFIG_FILE_ERROR:
+			return false;
+		default:
+			/* Input functions refuse text with all sorts of codes: tsquery's is a syntax error. */
+			return stage == STAGE_CONVERT && error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE &&
+				   error->sqlerrcode != ERRCODE_DATA_CORRUPTED &&
+				   error->sqlerrcode != ERRCODE_INDEX_CORRUPTED;
+	}
+}
+
+/* Others' errors quote their input whole, and some cut a character in half. */
+static char *
+clip(const char *text, int limit)
+{
+	int len = (int) strnlen(text, limit + 1);
+	int valid = pg_encoding_verifymbstr(GetDatabaseEncoding(), text, Min(len, limit));
+
+	return valid == len ? pstrdup(text) : psprintf("%s...", pnstrdup(text, valid));
+}
+
+/* The field stays a chunk of its own beside the error, as FreeErrorData expects. */
+static void
+set_field(ErrorData *error, char **field, const char *text)
+{
+	char *old = *field;
+
+	if (text == NULL)
+		return;
+	*field = MemoryContextStrdup(GetMemoryChunkContext(error), clip(text, MAX_FIELD_BYTES));
+	if (old)
+		pfree(old);
+}
+
+static char *
+describe_foreign_error(const ErrorData *error, const Value *value)
+{
+	char *cause = clip(error->message ? error->message : "", MAX_QUOTED_ERROR_BYTES);
+	char *detail = value ? psprintf("The value %s is refused: %s.", reject_show_value(value), cause)
+						 : psprintf("Its row is refused: %s.", cause);
+
+	if (error->detail)
+		return psprintf("%s %s", detail, clip(error->detail, MAX_QUOTED_ERROR_BYTES));
+	return detail;
+}
+
+void
+reject_finish(ErrorData *error, const char *table, const char *column, const Value *value)
+{
+	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+	bool ours = error->message && strcmp(error->message, unfinished_message) == 0;
+
+	if (category != ERRCODE_DATA_EXCEPTION && category != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION)
+		error->sqlerrcode = ERRCODE_DATA_EXCEPTION;
+
+	set_field(error, &error->detail, ours ? error->detail : describe_foreign_error(error, value));
+	set_field(error, &error->message,
+			  column ? psprintf("cannot read column \"%s\" of topic table \"%s\"", column, table)
+					 : psprintf("cannot read a message of topic table \"%s\"", table));
+	set_field(error, &error->hint, error->hint);
+	set_field(error, &error->context, error->context);
+	set_field(error, &error->table_name, table);
+	set_field(error, &error->column_name, column);
+
+	/* A position is one in the value, but clients would point at their query with it. */
+	error->cursorpos = 0;
+}
