@@ -16,12 +16,17 @@ SHLIB_LINK = -Wl,--version-script=src/exports.map $(shell pkg-config --libs $(LI
 override with_llvm = no
 
 PG_CONFIG ?= pg_config
-PGXS := $(shell $(PG_CONFIG) --pgxs)
-include $(PGXS)
+EXTRA_CLEAN = build
+.DEFAULT_GOAL = all
 
-$(OBJS): $(wildcard src/*.h src/*/*.h)
+# The targets of tools/dev.mk install what they need, so they must work without PostgreSQL.
+-include tools/dev.mk
+ifeq ($(filter $(DEV_TARGETS),$(MAKECMDGOALS)),)
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(or $(PGXS),$(error cannot run $(PG_CONFIG); tools/setup.sh installs what the build needs))
+endif
+
+$(OBJS): Makefile $(wildcard src/*.h src/*/*.h)
 
 $(DATA_built): $(sort $(wildcard src/sql/*.sql))
 	cat $^ > $@
-
--include tools/dev.mk

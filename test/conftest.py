@@ -29,8 +29,7 @@ CLUSTERS = pytest.StashKey[list[Cluster]]()
 
 
 def _install(pg_config: str) -> Installation:
-    sanitize = bool(os.environ.get("SANITIZE"))
-    return Installation.create(Path(os.environ[WORKSPACE]), pg_config, sanitize=sanitize)
+    return Installation.create(Path(os.environ[WORKSPACE]), pg_config)
 
 
 # First, since xdist's hook of this name starts the workers, which inherit our environment.

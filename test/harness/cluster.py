@@ -103,6 +103,7 @@ class Cluster:
                 start_new_session=True,
                 **self.installation.process_options(loads_extension=True),
             )
+        (self.directory / "postgres.pid").write_text(str(self.pid))
         self.wait_ready()
         return self
 
@@ -112,7 +113,7 @@ class Cluster:
         def ready() -> bool:
             if not self.running:
                 raise RuntimeError(f"PostgreSQL exited:\n{self.log()}")
-            probe = [self.installation.bindir / "pg_isready", "-q", "-d", self.dsn()]
+            probe = [str(self.installation.bindir / "pg_isready"), "-q", "-d", self.dsn()]
             return subprocess.call(probe) == 0
 
         wait_until(ready, "PostgreSQL to take connections")

@@ -13,9 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.workspace import CHECKOUT, cache, locked, run
+from harness.workspace import CHECKOUT, cache, locked, run, workspace
 
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+SANITIZE = bool(os.environ.get("SANITIZE"))
 CONDA_LIBRARIES = ("librdkafka=2.14", "jansson", "libcurl")
 
 # PostgreSQL refuses to run as root.
@@ -60,18 +61,17 @@ class Installation:
     pg_config: str
     major: int
     bindir: Path
-    sanitize: bool
 
     @classmethod
-    def copy(cls, workspace: Path, pg_config: str, *, sanitize: bool = False) -> "Installation":
-        """The workspace's copy of an installation, as yet without the extension."""
+    def copy(cls, directory: Path, pg_config: str) -> "Installation":
+        """The copy in a workspace, made if need be, as yet without the extension."""
         version, *directories = run(
             pg_config, "--version", "--bindir", "--pkglibdir", "--sharedir"
         ).splitlines()
         bindir, libdir, sharedir = map(Path, directories)
         major = int(version.split()[1].split(".")[0])
-        name = f"pg{major}-{zlib.crc32(bytes(bindir)):08x}{'-sanitize' if sanitize else ''}"
-        root = workspace / name
+        name = f"pg{major}-{zlib.crc32(bytes(bindir)):08x}{'-sanitize' if SANITIZE else ''}"
+        root = directory / name
 
         def relocated(path: Path) -> Path:
             return root / path.relative_to("/")
@@ -87,22 +87,23 @@ class Installation:
                 for pattern in ("pg*", "postgres", "initdb", "psql", "vacuumdb"):
                     for program in bindir.glob(pattern):
                         shutil.copy(program, relocated(bindir))
-                for directory in (libdir, sharedir / "extension", sharedir):
-                    _link_entries(directory, relocated(directory))
-        return cls(root, pg_config, major, relocated(bindir), sanitize)
+                for shared in (libdir, sharedir / "extension", sharedir):
+                    _link_entries(shared, relocated(shared))
+        return cls(root, pg_config, major, relocated(bindir))
 
     @classmethod
-    def create(
-        cls, workspace: Path, pg_config: str, *, sanitize: bool = False, strict: bool = True
-    ) -> "Installation":
+    def create(cls, directory: Path, pg_config: str, *, strict: bool = True) -> "Installation":
         """The same with this checkout's extension installed. `strict` makes warnings errors."""
-        self = cls.copy(workspace, pg_config, sanitize=sanitize)
-        build = CHECKOUT / "build" / self.root.name
-        flags = f"{'-Werror' if strict else ''} {SANITIZERS if sanitize else ''}"
+        self = cls.copy(directory, pg_config)
+        build = CHECKOUT / "build" / (self.root.name + ("" if strict else "-lenient"))
+        flags = f"{'-Werror' if strict else ''} {SANITIZERS if SANITIZE else ''}"
         with locked(build):
             if not (self.root / "installed").exists():
                 _mirror_sources(build)
                 self.make(build, "install", f"COPT={flags}")
+                if SANITIZE:
+                    options = ("-shared", "-fPIC", "-Wl,-z,initfirst", "-o", self.root / "first.so")
+                    run("gcc", *options, Path(__file__).with_name("sanitizer_first.c"))
                 (self.root / "installed").touch()
         return self
 
@@ -120,9 +121,10 @@ class Installation:
     def process_options(self, *, loads_extension: bool) -> dict[str, Any]:
         """Options of `subprocess` for a program that runs as the servers' user."""
         env = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
-        if self.sanitize and loads_extension:
+        if SANITIZE and loads_extension:
+            runtime = run("gcc", "-print-file-name=libasan.so").strip()
             env |= {
-                "LD_PRELOAD": run("gcc", "-print-file-name=libasan.so").strip(),
+                "LD_PRELOAD": f"{runtime} {self.root / 'first.so'}",
                 # PostgreSQL frees nothing at exit, and measures its stack by locals' addresses.
                 "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1:detect_stack_use_after_return=0",
                 "UBSAN_OPTIONS": "print_stacktrace=1:abort_on_error=1",
@@ -172,3 +174,11 @@ def _mirror_sources(build: Path) -> None:
         if not link.is_symlink():
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(os.path.relpath(source, link.parent))
+
+
+if __name__ == "__main__":
+    with workspace() as scratch:
+        try:
+            Installation.create(scratch, own_pg_config())
+        except RuntimeError as failure:
+            raise SystemExit(str(failure)) from None

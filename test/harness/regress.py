@@ -3,26 +3,24 @@
 Arguments name the tests to run; the default is all. Results are left in results/.
 """
 
-import os
 import sys
-from pathlib import Path
 
 from harness.cluster import Cluster
 from harness.installation import Installation, own_pg_config
 from harness.workspace import CHECKOUT, workspace
 
 
-def installcheck(installation: Installation, output: Path, tests: list[str]) -> str:
+def installcheck(installation: Installation, tests: list[str]) -> str:
     """Returns pg_regress's report, or raises with it and the differences."""
     cluster = Cluster(installation, {"shared_preload_libraries": ""}).start()
     options = f"--host={cluster.directory} --port={cluster.port} --user=postgres"
-    arguments = [f"EXTRA_REGRESS_OPTS={options} --outputdir={output}"]
+    arguments = [f"EXTRA_REGRESS_OPTS={options}"]
     if tests:
         arguments.append(f"REGRESS={' '.join(tests)}")
     try:
         return installation.make(CHECKOUT, "installcheck", *arguments)
     except RuntimeError as error:
-        differences = output / "regression.diffs"
+        differences = CHECKOUT / "regression.diffs"
         detail = differences.read_text(errors="replace") if differences.exists() else ""
         raise RuntimeError(f"{detail}{error}") from None
     finally:
@@ -32,8 +30,7 @@ def installcheck(installation: Installation, output: Path, tests: list[str]) -> 
 if __name__ == "__main__":
     with workspace() as directory:
         try:
-            sanitize = bool(os.environ.get("SANITIZE"))
-            installation = Installation.create(directory, own_pg_config(), sanitize=sanitize)
-            print(installcheck(installation, CHECKOUT, sys.argv[1:]))
+            installation = Installation.create(directory, own_pg_config())
+            print(installcheck(installation, sys.argv[1:]))
         except RuntimeError as failure:
             sys.exit(str(failure))

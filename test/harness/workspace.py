@@ -36,6 +36,14 @@ def run(*command: str | Path, **options: Any) -> str:
     return str(result.stdout)
 
 
+def compile_program(source: Path, directory: Path) -> Path:
+    """Builds a one-file C program that uses librdkafka."""
+    program = directory / source.stem
+    libraries = run("pkg-config", "--cflags", "--libs", "rdkafka").split()
+    run("cc", "-O2", "-Wall", "-o", program, source, *libraries)
+    return program
+
+
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Keeps other processes from working on `path` at the same time."""
@@ -64,7 +72,7 @@ def reserve_port() -> int:
 
 @contextlib.contextmanager
 def workspace() -> Iterator[Path]:
-    """A scratch directory, removed at the end with the servers whose *.pid files are in it."""
+    """A scratch directory, removed at the end with the servers that its */*.pid files name."""
     directory = Path(tempfile.mkdtemp(prefix="event_ingest-"))
     directory.chmod(0o755)
     # The janitor acts when its input closes, which also happens if this process is killed.
@@ -75,13 +83,13 @@ def workspace() -> Iterator[Path]:
 
 
 def _clean_up(directory: Path) -> None:
-    for pid_file in directory.glob("**/*.pid"):
-        with contextlib.suppress(OSError, ValueError, IndexError):
-            pid = int(pid_file.read_text().split()[0])
+    for pid_file in directory.glob("*/*.pid"):
+        with contextlib.suppress(OSError, ValueError):
+            pid = int(pid_file.read_text())
             # The id in a stale file may have gone to a stranger's process.
             if bytes(directory) in Path(f"/proc/{pid}/cmdline").read_bytes():
                 # SIGQUIT makes a postmaster take its children and its shared memory with it.
-                os.kill(pid, signal.SIGQUIT if pid_file.stem == "postmaster" else signal.SIGKILL)
+                os.kill(pid, signal.SIGQUIT if pid_file.stem == "postgres" else signal.SIGKILL)
     shutil.rmtree(directory, ignore_errors=True)
 
 
