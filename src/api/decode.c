@@ -106,9 +106,9 @@ raw_argument(FunctionCallInfo fcinfo)
 	struct varlena *raw;
 
 	if (PG_ARGISNULL(1))
-		return (Bytes){NULL, 0};
+		return (Bytes) {NULL, 0};
 	raw = PG_GETARG_VARLENA_PP(1);
-	return (Bytes){VARDATA_ANY(raw), VARSIZE_ANY_EXHDR(raw)};
+	return (Bytes) {VARDATA_ANY(raw), VARSIZE_ANY_EXHDR(raw)};
 }
 
 Datum

@@ -136,10 +136,10 @@ column_init(Column *column, Relation table, int index, Payload *payload, bool re
 	const char *format = options_find(options, "format");
 	const Target *innermost = &column->target;
 
-	*column = (Column){.index = index,
-					   .name = pstrdup(NameStr(attribute->attname)),
-					   .not_null = attribute->attnotnull,
-					   .default_value = constraints_prepare_default(table, attribute->attnum)};
+	*column = (Column) {.index = index,
+						.name = pstrdup(NameStr(attribute->attname)),
+						.not_null = attribute->attnotnull,
+						.default_value = constraints_prepare_default(table, attribute->attnum)};
 	target_init(&column->target, attribute->atttypid, attribute->atttypmod, format,
 				replace_invalid);
 	choose_source(column, table, options, payload);
@@ -203,7 +203,7 @@ read_all_headers(const Message *message)
 
 		if (foreach_current_index(cell) > 0)
 			appendStringInfoChar(&object, ',');
-		append_json_string(&object, (Bytes){header->name, strlen(header->name)});
+		append_json_string(&object, (Bytes) {header->name, strlen(header->name)});
 		appendStringInfoChar(&object, ':');
 		if (header->value.data)
 			append_json_string(&object, header->value);
@@ -236,7 +236,7 @@ column_read_metadata(const Column *column, const Message *message, bool tombston
 	if (column->source == SOURCE_TOMBSTONE)
 		return value_from_bytes(VALUE_BOOLEAN, tombstone ? "true" : "false", tombstone ? 4 : 5);
 	if (message->topic == NULL)
-		return (Value){.kind = VALUE_MISSING};
+		return (Value) {.kind = VALUE_MISSING};
 
 	switch (column->source)
 	{

@@ -56,7 +56,7 @@ struct Connect
 static Bytes
 bytes_of(const char *text)
 {
-	return (Bytes){text, strlen(text)};
+	return (Bytes) {text, strlen(text)};
 }
 
 Connect *
@@ -196,7 +196,7 @@ use_schema(Connect *connect, const Value *value)
 	Schema schema;
 
 	if (connect->applied_fully &&
-		text_equal(text, (Bytes){connect->applied.data, connect->applied.len}))
+		text_equal(text, (Bytes) {connect->applied.data, connect->applied.len}))
 		return;
 
 	connect->applied_fully = false;

@@ -76,8 +76,8 @@ constraints_create(Relation table, ExprContext *context)
 		if (attribute->attisdropped || !attribute->attgenerated)
 			continue;
 		generated = palloc(sizeof(Generated));
-		*generated = (Generated){i, attribute->attnotnull,
-								 constraints_prepare_default(table, attribute->attnum)};
+		*generated = (Generated) {i, attribute->attnotnull,
+								  constraints_prepare_default(table, attribute->attnum)};
 		constraints->generated = lappend(constraints->generated, generated);
 	}
 	for (int i = 0; descriptor->constr && i < descriptor->constr->num_check; i++)

@@ -58,7 +58,7 @@ static Datum
 convert_text(Target *target, const Value *value, Rows *rows)
 {
 	if (value->flags & VALUE_PLAIN)
-		return convert_to_varlena((Bytes){value->data, value->len}, rows);
+		return convert_to_varlena((Bytes) {value->data, value->len}, rows);
 	return convert_to_varlena(text_of_value(value, target->replace_invalid), rows);
 }
 
@@ -141,14 +141,14 @@ convert_from_base64(const Value *value)
 	if (len < 0)
 		reject_value(value, ERRCODE_INVALID_TEXT_REPRESENTATION, "is not a string in base64",
 					 "Read other encodings into a text column, and decode them in SQL.");
-	return (Bytes){decoded, len};
+	return (Bytes) {decoded, len};
 }
 
 static Datum
 convert_bytea(Target *target, const Value *value, Rows *rows)
 {
 	if (value->kind == VALUE_BYTES)
-		return convert_to_varlena((Bytes){value->data, value->len}, rows);
+		return convert_to_varlena((Bytes) {value->data, value->len}, rows);
 	return convert_to_varlena(convert_from_base64(value), rows);
 }
 
@@ -203,16 +203,16 @@ target_init(Target *target, Oid type, int32 typmod, const char *format, bool rep
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for type %u", base);
 	form = (Form_pg_type) GETSTRUCT(tuple);
-	*target = (Target){.type = base,
-					   .typmod = typmod,
-					   .length = form->typlen,
-					   .by_value = form->typbyval,
-					   .align = form->typalign,
-					   .category = form->typcategory,
-					   .replace_invalid = replace_invalid,
-					   .format = convert_parse_time_format(format),
-					   .domain = base == type ? InvalidOid : type,
-					   .context = CurrentMemoryContext};
+	*target = (Target) {.type = base,
+						.typmod = typmod,
+						.length = form->typlen,
+						.by_value = form->typbyval,
+						.align = form->typalign,
+						.category = form->typcategory,
+						.replace_invalid = replace_invalid,
+						.format = convert_parse_time_format(format),
+						.domain = base == type ? InvalidOid : type,
+						.context = CurrentMemoryContext};
 	element = form->typelem;
 	ReleaseSysCache(tuple);
 

@@ -37,7 +37,7 @@ as_document(const Value *value)
 
 	if (value->kind != VALUE_BYTES)
 		return *value;
-	json_walk((Bytes){value->data, value->len}, 0, "value", &root);
+	json_walk((Bytes) {value->data, value->len}, 0, "value", &root);
 	return root.value;
 }
 
@@ -54,7 +54,7 @@ convert_json(Target *target, const Value *value, Rows *rows)
 
 		initStringInfo(&quoted);
 		escape_json(&quoted, text_of_value_cstring(&document, target->replace_invalid));
-		return convert_to_varlena((Bytes){quoted.data, quoted.len}, rows);
+		return convert_to_varlena((Bytes) {quoted.data, quoted.len}, rows);
 	}
 	return convert_to_varlena(text_of_value(&document, target->replace_invalid), rows);
 }
@@ -67,17 +67,17 @@ jsonb_scalar(const Target *target, const Value *value)
 	switch (value->kind)
 	{
 		case VALUE_NULL:
-			return (JsonbValue){.type = jbvNull};
+			return (JsonbValue) {.type = jbvNull};
 		case VALUE_BOOLEAN:
-			return (JsonbValue){.type = jbvBool, .val.boolean = value->data[0] == 't'};
+			return (JsonbValue) {.type = jbvBool, .val.boolean = value->data[0] == 't'};
 		case VALUE_NUMBER:
 		case VALUE_INTEGER:
-			return (JsonbValue){.type = jbvNumeric,
-								.val.numeric = DatumGetNumeric(convert_number_to_numeric(value))};
+			return (JsonbValue) {.type = jbvNumeric,
+								 .val.numeric = DatumGetNumeric(convert_number_to_numeric(value))};
 		default:
 			text = text_of_value(value, target->replace_invalid);
-			return (JsonbValue){.type = jbvString,
-								.val.string = {(int) text.len, unconstify(char *, text.data)}};
+			return (JsonbValue) {.type = jbvString,
+								 .val.string = {(int) text.len, unconstify(char *, text.data)}};
 	}
 }
 
@@ -142,7 +142,8 @@ typedef struct ArrayBuilder
 	bool *nulls;
 } ArrayBuilder;
 
-static void __attribute__((noreturn, cold)) reject_shape(const ArrayBuilder *array)
+static void __attribute__((noreturn, cold))
+reject_shape(const ArrayBuilder *array)
 {
 	reject_value(array->whole, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
 				 "is ragged, or has more than 6 dimensions", "Make the column jsonb.");

@@ -75,13 +75,13 @@ static pg_attribute_always_inline bool
 scan_number(const Value *value, Decimal *number)
 {
 	Bytes text =
-		value->kind == VALUE_NUMBER ? (Bytes){value->data, value->len} : text_trimmed(value);
+		value->kind == VALUE_NUMBER ? (Bytes) {value->data, value->len} : text_trimmed(value);
 	const char *at = text.data;
 	const char *end = at + text.len;
 	const char *first;
 	bool has_point;
 
-	*number = (Decimal){.negative = at < end && *at == '-'};
+	*number = (Decimal) {.negative = at < end && *at == '-'};
 	if (at < end && (*at == '-' || *at == '+'))
 		at++;
 	first = at;
@@ -121,7 +121,8 @@ to_int64(Decimal number, int64 *result)
 	return number.inexact ? NOT_WHOLE : WHOLE;
 }
 
-static void __attribute__((noreturn, cold)) reject_non_number(const Value *value)
+static void __attribute__((noreturn, cold))
+reject_non_number(const Value *value)
 {
 	reject_value(value, ERRCODE_INVALID_TEXT_REPRESENTATION, "is not a number",
 				 "Read it into a text column, and convert it in SQL.");
@@ -292,7 +293,7 @@ convert_scale_number(const Value *value, int64 factor, int exponent, int64 *resu
 		/* Half away from zero, as numeric rounds: only the first digit dropped matters. */
 		for (; number.exponent < -1 && number.digits != 0; number.exponent++)
 			number.digits /= 10;
-		number = (Decimal){(number.digits + 5) / 10, 0, number.negative, false};
+		number = (Decimal) {(number.digits + 5) / 10, 0, number.negative, false};
 	}
 	switch (to_int64(number, result))
 	{
@@ -360,7 +361,7 @@ convert_decimal_to_number(const Value *value)
 		return number;
 
 	bytes =
-		value->kind == VALUE_BYTES ? (Bytes){value->data, value->len} : convert_from_base64(value);
+		value->kind == VALUE_BYTES ? (Bytes) {value->data, value->len} : convert_from_base64(value);
 	if (value->scale == SCALE_UNKNOWN)
 		reject_value(value, ERRCODE_DATA_EXCEPTION, "is a decimal whose schema gives no scale",
 					 NULL);

@@ -42,7 +42,8 @@ static const struct
 	{"epoch_days", {UNIT_DAYS, 0}},
 };
 
-static void __attribute__((noreturn, cold)) reject_range(const Value *value)
+static void __attribute__((noreturn, cold))
+reject_range(const Value *value)
 {
 	reject_value(value, ERRCODE_DATETIME_VALUE_OUT_OF_RANGE, "is out of range for a date or time",
 				 "Check that the column's option format names the right unit.");
@@ -111,7 +112,7 @@ parse_iso(Bytes text, bool keep_fraction, Moment *moment)
 	if (year < 1 || month < 1 || month > MONTHS_PER_YEAR || day < 1 ||
 		day > day_tab[isleap(year)][month - 1])
 		return false;
-	*moment = (Moment){(date2j(year, month, day) - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY, false};
+	*moment = (Moment) {(date2j(year, month, day) - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY, false};
 	if (text.len == 10)
 		return true;
 
@@ -229,8 +230,8 @@ read_unusual(const Value *value, Bytes text)
 	instant = call_input_function(timestamptz_in, lower);
 	wall_clock = call_input_function(timestamp_in, lower);
 	if (change_zone(timestamp_timestamptz, wall_clock) == instant)
-		return (Moment){wall_clock, false};
-	return (Moment){instant, true};
+		return (Moment) {wall_clock, false};
+	return (Moment) {instant, true};
 }
 
 static int
@@ -256,7 +257,7 @@ parse_by_template(text *input, text *template, Moment *moment)
 		parsed = DirectFunctionCall1(date_timestamp, parsed);
 	else if (type != TIMESTAMPOID && type != TIMESTAMPTZOID)
 		return false;
-	*moment = (Moment){DatumGetTimestamp(parsed), type == TIMESTAMPTZOID};
+	*moment = (Moment) {DatumGetTimestamp(parsed), type == TIMESTAMPTZOID};
 	return true;
 }
 
@@ -374,11 +375,11 @@ TimeFormat
 convert_parse_time_format(const char *format)
 {
 	if (format == NULL)
-		return (TimeFormat){UNIT_NONE};
+		return (TimeFormat) {UNIT_NONE};
 	for (size_t i = 0; i < lengthof(epoch_formats); i++)
 		if (strcmp(format, epoch_formats[i].name) == 0)
 			return epoch_formats[i].format;
-	return (TimeFormat){.template = cstring_to_text(format)};
+	return (TimeFormat) {.template = cstring_to_text(format)};
 }
 
 static void

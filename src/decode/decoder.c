@@ -150,7 +150,8 @@ evaluate_default(Decoder *decoder, Column *column, Rows *rows, bool *isnull)
 	return *isnull ? (Datum) 0 : convert_keep(&column->target, datum, rows);
 }
 
-static void __attribute__((noreturn, cold)) reject_null(const Column *column, bool missing)
+static void __attribute__((noreturn, cold))
+reject_null(const Column *column, bool missing)
 {
 	const char *nearest = NULL;
 
@@ -453,8 +454,8 @@ decoder_unmatched_columns(const Decoder *decoder)
 		if (column->path.root == NULL || column->found || column->default_value)
 			continue;
 		unmatched = palloc(sizeof(UnmatchedColumn));
-		*unmatched = (UnmatchedColumn){(AttrNumber) (column->index + 1), pstrdup(column->name),
-									   member_nearest_key(path_end(&column->path))};
+		*unmatched = (UnmatchedColumn) {(AttrNumber) (column->index + 1), pstrdup(column->name),
+										member_nearest_key(path_end(&column->path))};
 		columns = lappend(columns, unmatched);
 	}
 	return columns;

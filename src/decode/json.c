@@ -46,9 +46,9 @@ start_reading(JsonReader *reader, Bytes bytes, size_t start, const char *what)
 	reader->what = what;
 
 	/* Told of a multibyte encoding, the lexer may look past the end for a bad character's rest. */
-	reader->lexer = (JsonLexContext){.input = unconstify(char *, bytes.data),
-									 .input_length = (int) bytes.len,
-									 .input_encoding = PG_SQL_ASCII};
+	reader->lexer = (JsonLexContext) {.input = unconstify(char *, bytes.data),
+									  .input_length = (int) bytes.len,
+									  .input_encoding = PG_SQL_ASCII};
 }
 
 /* Moves to the next byte that is not white space and returns it; zero at the end. */
@@ -351,7 +351,7 @@ void
 json_walk_value(const Value *value, Member *root)
 {
 	if (value->kind == VALUE_OBJECT || value->kind == VALUE_ARRAY)
-		json_walk((Bytes){value->data, value->len}, 0, "value", root);
+		json_walk((Bytes) {value->data, value->len}, 0, "value", root);
 	else
 		set_value(&root->value, value->kind, value->flags, value->data, value->data + value->len);
 }
@@ -359,7 +359,7 @@ json_walk_value(const Value *value, Member *root)
 void
 json_open(JsonReader *reader, const Value *container)
 {
-	start_reading(reader, (Bytes){container->data, container->len}, 1, "value");
+	start_reading(reader, (Bytes) {container->data, container->len}, 1, "value");
 }
 
 /* An opened container is known to be valid, so its commas need no counting. */

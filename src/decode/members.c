@@ -96,9 +96,9 @@ fold(Bytes name)
 		char *lowered = str_tolower(folded, len, DEFAULT_COLLATION_OID);
 
 		pfree(folded);
-		return (Bytes){lowered, strlen(lowered)};
+		return (Bytes) {lowered, strlen(lowered)};
 	}
-	return (Bytes){folded, len};
+	return (Bytes) {folded, len};
 }
 
 Member *
@@ -142,7 +142,7 @@ member_add_index(Member *parent, int index)
 		link = &(*link)->sibling;
 	if (*link && (*link)->index == index)
 		return *link;
-	return add_child(parent, link, (Bytes){0}, index);
+	return add_child(parent, link, (Bytes) {0}, index);
 }
 
 Member *
@@ -188,7 +188,7 @@ member_match(const Member *parent, const Value *key)
 KnownKey *
 member_know_key(Member *parent, const Value *key)
 {
-	NameEntry *name = names_lookup(parent->names, (Bytes){key->data, key->len});
+	NameEntry *name = names_lookup(parent->names, (Bytes) {key->data, key->len});
 	MemoryContext caller;
 	KeyMatch match;
 	KnownKey *known;
@@ -201,9 +201,9 @@ member_know_key(Member *parent, const Value *key)
 	match = member_match(parent, key);
 	caller = MemoryContextSwitchTo(GetMemoryChunkContext(parent));
 	known = palloc(sizeof(KnownKey) + key->len);
-	*known = (KnownKey){.spelling = *key, .match = match};
+	*known = (KnownKey) {.spelling = *key, .match = match};
 	known->spelling.data = memcpy(known + 1, key->data, key->len);
-	enter_name(parent, (Bytes){known->spelling.data, key->len})->known = known;
+	enter_name(parent, (Bytes) {known->spelling.data, key->len})->known = known;
 	parent->known_keys = lappend(parent->known_keys, known);
 	MemoryContextSwitchTo(caller);
 	return known;

@@ -17,7 +17,8 @@ typedef struct PathOption
 	bool ends_in_each;
 } PathOption;
 
-static void __attribute__((noreturn)) refuse(const PathOption *option)
+static void __attribute__((noreturn))
+refuse(const PathOption *option)
 {
 	ereport(
 		ERROR, errcode(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE),

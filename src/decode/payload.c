@@ -39,7 +39,7 @@ payload_init(Payload *payload, List *options)
 {
 	const char *rows = options_find(options, "rows");
 
-	*payload = (Payload){.key.root = member_create_root(), .value.root = member_create_root()};
+	*payload = (Payload) {.key.root = member_create_root(), .value.root = member_create_root()};
 	payload->row = payload->value.root;
 
 	payload_choice(options, "format", formats);

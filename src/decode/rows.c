@@ -84,7 +84,7 @@ rows_reset(Rows *rows)
 void
 rows_begin_message(Rows *rows, RowsMark *mark)
 {
-	*mark = (RowsMark){rows->count, rows->capacity, rows->block, rows->free};
+	*mark = (RowsMark) {rows->count, rows->capacity, rows->block, rows->free};
 	rows->size_limit = rows_size(rows) + MAX_DECODED_BYTES;
 }
 

@@ -102,7 +102,7 @@ unescape(const char *in, int len)
 			in += 2;
 		}
 	}
-	return (Bytes){start, out - start};
+	return (Bytes) {start, out - start};
 }
 
 Bytes
@@ -114,9 +114,9 @@ text_unescape(const Value *value)
 	{
 		char *digits = palloc(MAXINT8LEN + 1);
 
-		return (Bytes){digits, pg_lltoa(value->integer, digits)};
+		return (Bytes) {digits, pg_lltoa(value->integer, digits)};
 	}
-	return (Bytes){value->data, value->len};
+	return (Bytes) {value->data, value->len};
 }
 
 /* How many bytes one U+FFFD stands for: as Unicode advises, all that could start a character. */
@@ -157,7 +157,7 @@ replace_invalid_text(Bytes text)
 			at += invalid_length(text.data + at, text.len - at);
 		}
 	}
-	return (Bytes){out.data, out.len};
+	return (Bytes) {out.data, out.len};
 }
 
 /* SQL_ASCII means bytes in no known encoding, so UTF-8 goes in as it is. */
@@ -172,7 +172,7 @@ server_takes_utf8(void)
 static Bytes
 converted(Bytes original, const char *result)
 {
-	return result == original.data ? original : (Bytes){result, strlen(result)};
+	return result == original.data ? original : (Bytes) {result, strlen(result)};
 }
 
 Bytes

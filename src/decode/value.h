@@ -63,13 +63,13 @@ typedef struct Value
 static inline Value
 value_from_bytes(ValueKind kind, const char *data, size_t len)
 {
-	return (Value){.kind = data ? kind : VALUE_NULL, .data = data, .len = (int) len};
+	return (Value) {.kind = data ? kind : VALUE_NULL, .data = data, .len = (int) len};
 }
 
 static inline Value
 value_from_integer(int64 integer)
 {
-	return (Value){.kind = VALUE_INTEGER, .integer = integer};
+	return (Value) {.kind = VALUE_INTEGER, .integer = integer};
 }
 
 #endif

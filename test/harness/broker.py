@@ -129,6 +129,11 @@ class Broker:
         wait_until(ready, "Kafka to start", timeout=120)
         return self
 
+    @property
+    def pid(self) -> int:
+        assert self._process is not None
+        return self._process.pid
+
     def _signal(self, number: signal.Signals) -> None:
         if self._process is not None:
             self._process.send_signal(number)

@@ -1,0 +1,101 @@
+"""The delay from a message's Kafka timestamp to its commit, under a steady flow of robot logs.
+
+It is measured from outside: each batch sends a notification with its transaction's id, which a
+client can only receive after the commit. A bare consumer reads the same messages meanwhile.
+"""
+
+import itertools
+import multiprocessing
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from statistics import median, quantiles
+
+from bench.stage import Stage
+from harness import robot_logs
+from harness.kafka import Kafka, Topic
+
+HEADINGS = ["events/s, trigger", "measured", "p50 ms", "p95 ms", "p99 ms", "max ms"]
+RATES = (40_000, 100)
+TRIGGERS = {"default": "", "0": ", trigger_interval => '0'"}
+
+TABLES = """
+ALTER FOREIGN TABLE robot_events ADD published timestamptz OPTIONS (metadata 'timestamp');
+ALTER TABLE robot_logs ADD published timestamptz;
+"""
+QUERY = robot_logs.INSERT.replace("e.raw_message", "e.raw_message, e.published")
+QUERY += "; SELECT pg_notify('committed', pg_current_xact_id()::xid::text)"
+
+OWN_VIEW = "SELECT p50_ms, p95_ms, p99_ms, max_ms FROM event_ingest.latency WHERE stage = 'total'"
+
+
+def _publish(address: str, name: str, partitions: int, rate: int, events: int) -> None:
+    messages = list(robot_logs.messages(events))
+
+    def paced() -> Iterator[bytes]:
+        start = time.monotonic()
+        for number, message in enumerate(messages):
+            early = start + number / rate - time.monotonic()
+            if early > 0:
+                time.sleep(max(early, 0.001))
+            yield message
+
+    config = {"compression.type": "lz4", "linger.ms": 5, "enable.idempotence": False}
+    Topic(Kafka(address), name, partitions).produce(paced(), config)
+
+
+def _percentiles(delays: list[float]) -> list[float]:
+    cuts = quantiles(delays, n=100, method="inclusive")
+    return [cuts[49], cuts[94], cuts[98], max(delays)]
+
+
+def _run(stage: Stage, rate: int, trigger: str, seconds: int) -> dict[str, list[float]]:
+    events = rate * seconds
+    topic = stage.kafka.create_topic(f"latency-{rate}-{trigger}", 8)
+    with stage.database(robot_logs.TABLES + robot_logs.topic_table(topic) + TABLES) as db:
+        db.execute(f"SELECT event_ingest.create_stream('bench', %s{TRIGGERS[trigger]})", [QUERY])
+        db.execute("SELECT event_ingest.start_stream('bench')")
+        db.wait_for("bench")
+        listener = db.connect()
+        listener.execute("LISTEN committed")
+        command = [*stage.bare_consumer(topic, events), "delays"]
+        consumer = subprocess.Popen(command, stdout=subprocess.PIPE)
+        # In a process of its own, or the listener would wait for Python's lock.
+        publisher = multiprocessing.get_context("spawn").Process(
+            target=_publish,
+            args=(stage.broker.address, topic.name, topic.partitions, rate, events),
+            daemon=True,
+        )
+        publisher.start()
+
+        committed_at: dict[str, float] = {}
+        drained = False
+        while not drained:
+            drained = not publisher.is_alive() and db.status("bench")["events"] == events
+            if publisher.exitcode:
+                raise RuntimeError("the publisher failed")
+            for notification in listener.connection.notifies(timeout=1):
+                committed_at[notification.payload] = time.time()
+
+        rows = db.query("SELECT xmin::text, extract(epoch FROM published)::float8 FROM robot_logs")
+        results = {
+            "event_ingest": _percentiles([(committed_at[xid] - at) * 1000 for xid, at in rows]),
+            "its latency view": list(db.query(OWN_VIEW)[0]),
+            "bare consumer": _percentiles(list(map(float, consumer.communicate()[0].split()))),
+        }
+    topic.delete()
+    return results
+
+
+def measure(stage: Stage, seconds: int, repeats: int) -> list[list[str]]:
+    """Rows of medians under HEADINGS."""
+    rows = []
+    for rate, trigger in itertools.product(RATES, TRIGGERS):
+        label = f"{rate:,}, {trigger}"
+        print(f"latency: {label}", file=sys.stderr)
+        runs = [_run(stage, rate, trigger, seconds) for _ in range(repeats)]
+        for name in runs[0]:
+            columns = zip(*(run[name] for run in runs), strict=True)
+            rows.append([label, name, *(f"{median(column):.1f}" for column in columns)])
+    return rows
