@@ -60,7 +60,7 @@ def _load(dsn: str, brokers: str, topic: str, ends: dict[int, int], start: Barri
     start.wait()
     connection = psycopg.connect(dsn)
     tenants = {i: f"{name}\1{plan}" for i, name, plan in connection.execute("TABLE tenants")}
-    robots = dict(connection.execute("TABLE robots").fetchall())
+    robots: dict[int, str] = dict(connection.execute("TABLE robots").fetchall())
     consumer = Consumer(
         {
             "bootstrap.servers": brokers,
