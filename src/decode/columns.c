@@ -143,6 +143,7 @@ column_init(Column *column, Relation table, int index, Payload *payload, bool re
 	target_init(&column->target, attribute->atttypid, attribute->atttypmod, format,
 				replace_invalid);
 	choose_source(column, table, options, payload);
+	column->repeats = column->path.root != payload->row && column->default_value == NULL;
 
 	while (innermost->element)
 		innermost = innermost->element;

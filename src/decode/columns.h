@@ -33,7 +33,8 @@ typedef struct Column
 	Source source;
 	int index; /* in a row */
 	bool not_null;
-	bool found; /* its key was in some message */
+	bool found;	  /* its key was in some message */
+	bool repeats; /* it is the same in all the rows of a message */
 	Path path;
 	Member *loose;			  /* the other spellings of its name, if it has no option */
 	const char *header;		  /* in UTF-8 */

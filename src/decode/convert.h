@@ -90,7 +90,7 @@ extern Datum convert_numeric(Target *target, const Value *value, Rows *rows);
 extern Datum convert_boolean(Target *target, const Value *value, Rows *rows);
 
 /* A VALUE_NUMBER as a numeric, in the current memory context. */
-extern Datum convert_number_to_numeric(const Value *number);
+extern Datum convert_number_to_numeric(const Value *value);
 
 /* The VALUE_NUMBER that a value of UNIT_DECIMAL stands for. */
 extern Value convert_decimal_to_number(const Value *value);

@@ -110,8 +110,7 @@ jsonb_container(const Target *target, const Value *container)
 		{
 			JsonbValue part = jsonb_scalar(target, &scalar);
 
-			Assert(state != NULL);
-			is_key = !after_key && state->contVal.type == jbvObject;
+			is_key = !after_key && state && state->contVal.type == jbvObject;
 			pushJsonbValue(&state, is_key ? WJB_KEY : after_key ? WJB_VALUE : WJB_ELEM, &part);
 		}
 		after_key = is_key;

@@ -17,6 +17,7 @@
 
 /* Any number of this many digits fits a uint64, and any int64 has no more. */
 #define MAX_DIGITS 19
+#define LEAST_OF_MAX_DIGITS UINT64CONST(1000000000000000000)
 
 /* Far beyond every type's range, even after the longest mantissa has been taken from it. */
 #define MAX_EXPONENT 100000000
@@ -41,7 +42,7 @@ scan_digits(const char *at, const char *end, bool fraction, Decimal *number)
 {
 	for (; at < end && text_is_digit(*at); at++)
 	{
-		if (likely(number->digits < UINT64CONST(1000000000000000000)))
+		if (likely(number->digits < LEAST_OF_MAX_DIGITS))
 		{
 			number->digits = number->digits * 10 + (*at - '0');
 			number->exponent -= fraction;
@@ -207,7 +208,8 @@ make_numeric(const Value *value, const Decimal *number)
 {
 	int64 digits = (int64) number->digits;
 
-	if (number->exponent == 0 && !number->inexact && digits >= 0)
+	/* A longer number may have lost zeros from its end, and with them its scale. */
+	if (number->exponent == 0 && number->digits < LEAST_OF_MAX_DIGITS)
 		return NumericGetDatum(int64_to_numeric(number->negative ? -digits : digits));
 	return DirectFunctionCall3(numeric_in, CStringGetDatum(text_of_value_cstring(value, false)),
 							   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));

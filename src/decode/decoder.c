@@ -207,9 +207,21 @@ decode_column(Decoder *decoder, Column *column, bool tombstone, Rows *rows, bool
 	return datum;
 }
 
+/* A copy, so that the rows' size is that of what their reader will handle. */
+static Datum
+repeat_column(Decoder *decoder, Column *column, Size cell_above, Rows *rows, bool *isnull)
+{
+	decoder->column = column;
+	decoder->value = NULL;
+	*isnull = rows->nulls[cell_above];
+	return *isnull ? (Datum) 0 : convert_keep(&column->target, rows->values[cell_above], rows);
+}
+
 static void
 decode_row(Decoder *decoder, bool tombstone, Rows *rows)
 {
+	const Column *end = decoder->columns + decoder->ncolumns;
+	bool follows_another = rows->count > decoder->mark.count;
 	Size first = rows_add(rows, decoder->position);
 	Datum *values = rows->values + first;
 	bool *nulls = rows->nulls + first;
@@ -227,10 +239,15 @@ decode_row(Decoder *decoder, bool tombstone, Rows *rows)
 	}
 
 	decoder->stage = STAGE_CONVERT;
-	for (Column *column = decoder->columns, *end = column + decoder->ncolumns; column < end;
-		 column++)
-		values[column->index] =
-			decode_column(decoder, column, tombstone, rows, &nulls[column->index]);
+	for (Column *column = decoder->columns; column < end; column++)
+	{
+		int i = column->index;
+
+		if (follows_another && column->repeats)
+			values[i] = repeat_column(decoder, column, first - rows->natts + i, rows, &nulls[i]);
+		else
+			values[i] = decode_column(decoder, column, tombstone, rows, &nulls[i]);
+	}
 	decoder->column = NULL;
 	decoder->value = NULL;
 
@@ -334,9 +351,9 @@ decode_messages(Decoder *decoder, const Run *run)
 	error_context_stack = context.previous;
 }
 
-/* Undoes the message that failed.  If the fault is its own, words the error and returns true. */
-static bool
-blame_message(Decoder *decoder, Rows *rows, ErrorData *error)
+/* Undoes the message that failed.  Returns its rejection, or raises a fault that is not its own. */
+static ErrorData *
+blame_message(Decoder *decoder, Rows *rows, ErrorData *cause, MemoryContext caller)
 {
 	Column *column = decoder->column;
 	const Value *value = decoder->value;
@@ -349,11 +366,10 @@ blame_message(Decoder *decoder, Rows *rows, ErrorData *error)
 	decoder->value = NULL;
 	rows_undo_message(rows, &decoder->mark);
 
-	if (!reject_is_fault_of_message(error, stage))
-		return false;
+	if (!reject_is_fault_of_message(cause, stage))
+		ReThrowError(cause);
 	MemoryContextSwitchTo(decoder->row_context);
-	reject_finish(error, decoder->table_name, column ? column->name : NULL, value);
-	return true;
+	return reject_finish(cause, decoder->table_name, column ? column->name : NULL, value, caller);
 }
 
 /* Decodes until the run ends or a message is bad, and returns that message's error or NULL. */
@@ -363,7 +379,6 @@ try_messages(Decoder *decoder, const Run *run)
 	MemoryContext caller = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
 	ErrorData *volatile error = NULL;
-	bool rejected;
 
 	if (run->in_subtransaction)
 		BeginInternalSubTransaction(NULL);
@@ -373,7 +388,7 @@ try_messages(Decoder *decoder, const Run *run)
 	}
 	PG_CATCH();
 	{
-		MemoryContextSwitchTo(caller);
+		MemoryContextSwitchTo(decoder->row_context);
 		error = CopyErrorData();
 		FlushErrorState();
 	}
@@ -384,13 +399,13 @@ try_messages(Decoder *decoder, const Run *run)
 	else if (run->in_subtransaction)
 		ReleaseCurrentSubTransaction();
 	CurrentResourceOwner = owner;
-	rejected = error && blame_message(decoder, run->rows, error);
+	MemoryContextSwitchTo(caller);
+	if (error)
+		error = blame_message(decoder, run->rows, error, caller);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(decoder->row_context);
 	MemoryContextReset(decoder->message_context);
-	if (error && !(rejected && run->in_subtransaction))
-		ReThrowError(error);
 	return error;
 }
 
@@ -405,7 +420,11 @@ decoder_decode(Decoder *decoder, const Message *messages, int count, Rows *rows,
 	{
 		ErrorData *error = try_messages(decoder, &run);
 
-		if (error && on_reject && !on_reject(decoder->position++, error, reject_arg))
+		if (error == NULL)
+			continue;
+		if (on_reject == NULL)
+			ReThrowError(error);
+		if (!on_reject(decoder->position++, error, reject_arg))
 			break;
 	}
 	return decoder->position;

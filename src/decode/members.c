@@ -229,7 +229,7 @@ member_set_loose(Member *loose, const Value *key, const Value *value)
 	else if (!same_key(&loose->spelling, key))
 		loose->rival = loose->spelling;
 	loose->spelling = *key;
-	loose->value.data = value->data;
+	loose->value.integer = value->integer; /* or data, which is no wider */
 	loose->value.len = value->len;
 	loose->value.kind = value->kind;
 	loose->value.flags = value->flags;

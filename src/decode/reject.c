@@ -132,17 +132,10 @@ clip(const char *text, int limit)
 	return valid == len ? pstrdup(text) : psprintf("%s...", pnstrdup(text, valid));
 }
 
-/* The field stays a chunk of its own beside the error, as FreeErrorData expects. */
-static void
-set_field(ErrorData *error, char **field, const char *text)
+static char *
+field(MemoryContext context, const char *text)
 {
-	char *old = *field;
-
-	if (text == NULL)
-		return;
-	*field = MemoryContextStrdup(GetMemoryChunkContext(error), clip(text, MAX_FIELD_BYTES));
-	if (old)
-		pfree(old);
+	return text ? MemoryContextStrdup(context, clip(text, MAX_FIELD_BYTES)) : NULL;
 }
 
 static char *
@@ -157,24 +150,37 @@ describe_foreign_error(const ErrorData *error, const Value *value)
 	return detail;
 }
 
-void
-reject_finish(ErrorData *error, const char *table, const char *column, const Value *value)
+/* Made afresh, since FreeErrorData does not free all that CopyErrorData allocates. */
+ErrorData *
+reject_finish(const ErrorData *cause, const char *table, const char *column, const Value *value,
+			  MemoryContext context)
 {
-	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
-	bool ours = error->message && strcmp(error->message, unfinished_message) == 0;
+	int category = ERRCODE_TO_CATEGORY(cause->sqlerrcode);
+	bool ours = cause->message && strcmp(cause->message, unfinished_message) == 0;
+	char *message = column
+						? psprintf("cannot read column \"%s\" of topic table \"%s\"", column, table)
+						: psprintf("cannot read a message of topic table \"%s\"", table);
+	ErrorData *error = MemoryContextAlloc(context, sizeof(ErrorData));
 
-	if (category != ERRCODE_DATA_EXCEPTION && category != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION)
-		error->sqlerrcode = ERRCODE_DATA_EXCEPTION;
-
-	set_field(error, &error->detail, ours ? error->detail : describe_foreign_error(error, value));
-	set_field(error, &error->message,
-			  column ? psprintf("cannot read column \"%s\" of topic table \"%s\"", column, table)
-					 : psprintf("cannot read a message of topic table \"%s\"", table));
-	set_field(error, &error->hint, error->hint);
-	set_field(error, &error->context, error->context);
-	set_field(error, &error->table_name, table);
-	set_field(error, &error->column_name, column);
-
-	/* A position is one in the value, but clients would point at their query with it. */
-	error->cursorpos = 0;
+	*error = (ErrorData) {
+		.elevel = ERROR,
+		.output_to_server = cause->output_to_server,
+		.output_to_client = cause->output_to_client,
+		.filename = __FILE__,
+		.lineno = __LINE__,
+		.funcname = __func__,
+		.sqlerrcode =
+			category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION
+				? cause->sqlerrcode
+				: ERRCODE_DATA_EXCEPTION,
+		.message = field(context, message),
+		.detail = field(context, ours ? cause->detail : describe_foreign_error(cause, value)),
+		.hint = field(context, cause->hint),
+		.context = field(context, cause->context),
+		.table_name = field(context, table),
+		.column_name = field(context, column),
+		.constraint_name = field(context, cause->constraint_name),
+		.assoc_context = context,
+	};
+	return error;
 }

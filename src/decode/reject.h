@@ -42,10 +42,10 @@ typedef enum Stage
 extern bool reject_is_fault_of_message(const ErrorData *error, Stage stage);
 
 /*
- * Gives a copied error its final form: class 22 or 23, naming the table and the column and value
- * if there are any, all of it bounded and validly encoded.  Reads no catalog.
+ * The final form of such an error, in context: class 22 or 23, naming the table and the column and
+ * value if there are any, all of it bounded and validly encoded.  Reads no catalog.
  */
-extern void reject_finish(ErrorData *error, const char *table, const char *column,
-						  const Value *value);
+extern ErrorData *reject_finish(const ErrorData *cause, const char *table, const char *column,
+								const Value *value, MemoryContext context);
 
 #endif
