@@ -7,6 +7,8 @@ memory, and COPY in one transaction with the offsets. The clock starts after Pyt
 import gc
 import multiprocessing
 import os
+import struct
+from datetime import datetime, timedelta, timezone
 from multiprocessing.synchronize import Barrier
 from typing import Any
 
@@ -20,11 +22,16 @@ from harness.wait import wait_until
 BATCH_EVENTS = 20_000
 CHUNK_EVENTS = 1000
 
-# Rows are put together with \1 between fields, \2 after each and \3 for NULL.
-NULL = "\3"
-NO_TENANT = "\3\1\3"
-REPLACEMENTS = [(b"\\", b"\\\\"), (b"\n", b"\\n"), (b"\r", b"\\r"), (b"\t", b"\\t")]
-REPLACEMENTS += [(b"\1", b"\t"), (b"\2", b"\n"), (b"\3", b"\\N")]
+# Binary COPY, packed by hand, takes less CPU in all than text does.
+COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
+COPY_TRAILER = b"\xff\xff"
+NULL = b"\xff\xff\xff\xff"
+EPOCH = datetime(2000, 1, 1, tzinfo=timezone.utc)
+MICROSECOND = timedelta(microseconds=1)
+pack_length = struct.Struct("!i").pack
+pack_id_and_time = struct.Struct("!hi16siqi").pack
+pack_ids = struct.Struct("!iiiii").pack
+pack_duration = struct.Struct("!id").pack
 
 SAVE_OFFSET = """
 INSERT INTO loader_offsets VALUES (%s, %s)
@@ -32,35 +39,50 @@ ON CONFLICT (partition) DO UPDATE SET next_offset = excluded.next_offset
 """
 
 
-def _copy_text(messages: list[Any], tenants: dict[int, str], robots: dict[int, str]) -> bytes:
-    """Rows in COPY's text format, escaped all at once, which is faster than field by field."""
-    rows = []
+def _text(value: str) -> bytes:
+    return pack_length(len(value.encode())) + value.encode()
+
+
+def _rows(messages: list[Any], tenants: dict[int, bytes], robots: dict[int, bytes]) -> bytes:
+    parts: list[bytes] = []
     for message in messages:
         raw = message.value()
         event = orjson.loads(raw)
-        level = event["level"]
-        if level != "Trace":
-            tenant, robot = event["tenantId"], event["robot"]
-            rows.append(
-                f"{event['eventId']}\1{event['timeStamp']}\1{level}\1{tenant}\1{robot['id']}\1"
-                f"{robot['machine']}\1{event['job']['process']}\1{event['message']}\1"
-                f"{event['durationMs']}\1{tenants.get(tenant, NO_TENANT)}\1"
-                f"{robots.get(robot['id'], NULL)}\1".encode()
-                + raw
-                + b"\2"
-            )
-    text = b"".join(rows)
-    for old, new in REPLACEMENTS:
-        text = text.replace(old, new)
-    return text
+        level = event["level"].encode()
+        if level == b"Trace":
+            continue
+        event_id = bytes.fromhex(event["eventId"].replace("-", ""))
+        time = (datetime.fromisoformat(event["timeStamp"]) - EPOCH) // MICROSECOND
+        tenant_id, robot = event["tenantId"], event["robot"]
+        machine = robot["machine"].encode()
+        process = event["job"]["process"].encode()
+        text = event["message"].encode()
+        parts += (
+            pack_id_and_time(13, 16, event_id, 8, time, len(level)),
+            level,
+            pack_ids(4, tenant_id, 4, robot["id"], len(machine)),
+            machine,
+            pack_length(len(process)),
+            process,
+            pack_length(len(text)),
+            text,
+            pack_duration(8, event["durationMs"]),
+            tenants.get(tenant_id, NULL + NULL),
+            robots.get(robot["id"], NULL),
+            pack_length(len(raw)),
+            raw,
+        )
+    return b"".join(parts)
 
 
 def _load(dsn: str, brokers: str, topic: str, ends: dict[int, int], start: Barrier) -> None:
     gc.disable()
     start.wait()
     connection = psycopg.connect(dsn)
-    tenants = {i: f"{name}\1{plan}" for i, name, plan in connection.execute("TABLE tenants")}
-    robots: dict[int, str] = dict(connection.execute("TABLE robots").fetchall())
+    tenants = {
+        i: _text(name) + _text(plan) for i, name, plan in connection.execute("TABLE tenants")
+    }
+    robots = {i: _text(name) for i, name in connection.execute("TABLE robots")}
     consumer = Consumer(
         {
             "bootstrap.servers": brokers,
@@ -77,11 +99,13 @@ def _load(dsn: str, brokers: str, topic: str, ends: dict[int, int], start: Barri
     while remaining:
         batch_end = max(remaining - BATCH_EVENTS, 0)
         with connection.cursor() as cursor:
-            with cursor.copy("COPY robot_logs FROM STDIN") as copy:
+            with cursor.copy("COPY robot_logs FROM STDIN (FORMAT binary)") as copy:
+                copy.write(COPY_HEADER)
                 while remaining > batch_end:
                     messages = consumer.consume(min(CHUNK_EVENTS, remaining), timeout=1)
                     remaining -= len(messages)
-                    copy.write(_copy_text(messages, tenants, robots))
+                    copy.write(_rows(messages, tenants, robots))
+                copy.write(COPY_TRAILER)
             offsets = [(at.partition, at.offset) for at in consumer.position(partitions)]
             cursor.executemany(SAVE_OFFSET, offsets)
         connection.commit()
