@@ -2,7 +2,10 @@
 
 import os
 import signal
+import subprocess
+import sys
 
+import psutil
 import pytest
 
 from harness.database import Database
@@ -39,3 +42,22 @@ def test_messages_go_to_the_partitions_in_turn(make_topic):
     topic.produce([{"n": 1}, "text", None, Message(b"bytes", partition=0)])
     topic.grow(3)
     assert topic.end_offsets() == [3, 1, 0]
+
+
+def test_a_killed_run_leaves_no_server_behind():
+    script = """if True:
+        import os, signal
+        from harness.cluster import Cluster
+        from harness.installation import Installation, own_pg_config
+        from harness.workspace import workspace
+        with workspace() as directory:
+            installation = Installation.copy(directory, own_pg_config())
+            cluster = Cluster(installation, {"shared_preload_libraries": ""}).start()
+            print(cluster.pid, directory, flush=True)
+            os.kill(os.getpid(), signal.SIGKILL)
+    """
+    env = os.environ | {"SANITIZE": ""}
+    pid, directory = subprocess.run(
+        [sys.executable, "-c", script], env=env, stdout=subprocess.PIPE
+    ).stdout.split()
+    wait_until(lambda: not psutil.pid_exists(int(pid)) and not os.path.exists(directory))

@@ -169,6 +169,7 @@ def _mirror_sources(build: Path) -> None:
     for link in build.rglob("*"):
         if link.is_symlink() and not link.exists():
             link.unlink()
+            (build / "event_ingest.so").unlink(missing_ok=True)
     for source in _sources():
         link = build / source.relative_to(CHECKOUT)
         if not link.is_symlink():
