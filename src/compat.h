@@ -8,8 +8,49 @@
 #error "event_ingest needs PostgreSQL 15 or later"
 #endif
 
+#include "utils/acl.h"
+#include "utils/wait_event.h"
+
 #if PG_VERSION_NUM >= 160000
+#include "catalog/pg_database.h"
+#include "catalog/pg_foreign_server.h"
 #include "varatt.h"
+#define compat_server_aclcheck(server, user, mode)                                                 \
+	object_aclcheck(ForeignServerRelationId, server, user, mode)
+#define compat_database_ownercheck(database, user)                                                 \
+	object_ownercheck(DatabaseRelationId, database, user)
+#define compat_can_set_role(member, role) member_can_set_role(member, role)
+#else
+#define compat_server_aclcheck(server, user, mode) pg_foreign_server_aclcheck(server, user, mode)
+#define compat_database_ownercheck(database, user) pg_database_ownercheck(database, user)
+#define compat_can_set_role(member, role) is_member_of_role(member, role)
+#endif
+
+/* 17 has named wait events, workers for roles that cannot log in, and transaction_timeout. */
+#if PG_VERSION_NUM >= 170000
+#define compat_wait_event(name) WaitEventExtensionNew(name)
+#define COMPAT_BYPASS_LOGIN BGWORKER_BYPASS_ROLELOGINCHECK
+#define COMPAT_HAS_TRANSACTION_TIMEOUT true
+#else
+#define compat_wait_event(name) PG_WAIT_EXTENSION
+#define COMPAT_BYPASS_LOGIN 0
+#define COMPAT_HAS_TRANSACTION_TIMEOUT false
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#define compat_foreign_path(root, rel, startup, total)                                             \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, 0, startup, total, NIL,                  \
+							(rel)->lateral_relids, NULL, NIL, NIL)
+#elif PG_VERSION_NUM >= 170000
+#define compat_foreign_path(root, rel, startup, total)                                             \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, NIL,                     \
+							(rel)->lateral_relids, NULL, NIL, NIL)
+#else
+#define compat_foreign_path(root, rel, startup, total)                                             \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, NIL,                     \
+							(rel)->lateral_relids, NULL, NIL)
 #endif
 
 /* 18 has virtual generated columns, and constraints that are NOT ENFORCED. */

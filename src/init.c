@@ -5,4 +5,14 @@
 
 #include "fmgr.h"
 
+#include "base/settings.h"
+
 PG_MODULE_MAGIC;
+
+extern PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	settings_define();
+}

@@ -1,0 +1,62 @@
+/*
+ * Errors as text, and getting over one in a background worker.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "lib/stringinfo.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "storage/lwlock.h"
+
+#include "base/errors.h"
+
+#define MAX_PART_BYTES 600
+
+static void
+append_sentence(StringInfo text, const char *part)
+{
+	int length;
+	int kept;
+
+	if (part == NULL || *part == '\0')
+		return;
+	length = (int) strlen(part);
+	kept = pg_mbcliplen(part, length, MAX_PART_BYTES);
+	if (text->len > 0)
+		appendStringInfoChar(text, ' ');
+	for (int i = 0; i < kept; i++)
+		appendStringInfoChar(text, part[i] == '\n' ? ' ' : part[i]);
+	if (kept < length)
+		appendStringInfoString(text, "...");
+	else if (strchr(".?!", part[length - 1]) == NULL)
+		appendStringInfoChar(text, '.');
+}
+
+char *
+error_describe(const ErrorData *error)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	append_sentence(&text, error->message);
+	append_sentence(&text, error->detail);
+	append_sentence(&text, error->hint);
+	return text.data;
+}
+
+ErrorData *
+error_recover(MemoryContext context)
+{
+	ErrorData *error;
+
+	HOLD_INTERRUPTS();
+	MemoryContextSwitchTo(context);
+	error = CopyErrorData();
+	FlushErrorState();
+	LWLockReleaseAll();
+	AbortOutOfAnyTransaction();
+	MemoryContextSwitchTo(context);
+	RESUME_INTERRUPTS();
+	return error;
+}

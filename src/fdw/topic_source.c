@@ -1,0 +1,299 @@
+/*
+ * The row source of a plain scan: the topic as it stands, decoded one message at a time, so that
+ * a bad event beyond a LIMIT troubles nobody.
+ */
+#include "postgres.h"
+
+#include "access/stratnum.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "base/errors.h"
+#include "base/settings.h"
+#include "fdw/plan.h"
+#include "fdw/source.h"
+#include "fdw/topic_table.h"
+#include "kafka/reader.h"
+
+/* Both ends are inclusive. */
+typedef struct Span
+{
+	int64 least;
+	int64 greatest;
+} Span;
+
+typedef struct TopicSource
+{
+	RowSource source;
+	ForeignScanState *node;
+	TopicTable *table;
+	Decoder *decoder;
+	List *seeks; /* the ExprStates of the plan's fdw_exprs */
+	MemoryContext context;
+
+	/* A rescan reads to the same ends, so that it yields the same rows. */
+	Survey *first_survey;
+
+	MemoryContext pass; /* holds the connection */
+	KafkaReader *reader;
+	Span times;
+	Rows *rows;
+	int position;
+
+	int64 tombstones;
+	int64 skipped;
+	char *first_skipped;
+	Message message;
+} TopicSource;
+
+static List *
+plan_private(const TopicSource *scan, PlanPrivate member)
+{
+	return list_nth(castNode(ForeignScan, scan->node->ss.ps.plan)->fdw_private, member);
+}
+
+static void
+narrow(Span *span, int strategy, int64 value)
+{
+	if (strategy == BTGreaterStrategyNumber && value < PG_INT64_MAX)
+		value++;
+	if (strategy == BTLessStrategyNumber && value > PG_INT64_MIN)
+		value--;
+	if (strategy >= BTEqualStrategyNumber)
+		span->least = Max(span->least, value);
+	if (strategy <= BTEqualStrategyNumber)
+		span->greatest = Min(span->greatest, value);
+}
+
+static Span
+evaluate_span(const TopicSource *scan, SeekKind kind)
+{
+	Span span = {PG_INT64_MIN, PG_INT64_MAX};
+
+	for (int i = 0; i < list_length(scan->seeks); i++)
+	{
+		bool null;
+		Datum value;
+
+		if (list_nth_int(plan_private(scan, PLAN_KINDS), i) != (int) kind)
+			continue;
+		value = ExecEvalExpr(list_nth(scan->seeks, i), scan->node->ss.ps.ps_ExprContext, &null);
+		if (null)
+			return (Span) {PG_INT64_MAX, PG_INT64_MIN};
+		narrow(&span, list_nth_int(plan_private(scan, PLAN_STRATEGIES), i), DatumGetInt64(value));
+	}
+	return span;
+}
+
+/* A row that has nothing but the partition's topic and number. */
+static void
+store_partition(const TopicSource *scan, const PartitionBounds *bounds, TupleTableSlot *slot)
+{
+	ExecStoreAllNullTuple(slot);
+	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(slot->tts_tupleDescriptor, i);
+		const char *metadata =
+			column->attisdropped ? NULL : topic_table_metadata(scan->table->relid, column->attnum);
+		char *text;
+		Oid input;
+		Oid parameter;
+
+		if (metadata != NULL && strcmp(metadata, "topic") == 0)
+			text = bounds->topic;
+		else if (metadata != NULL && strcmp(metadata, "partition") == 0)
+			text = psprintf("%d", bounds->partition);
+		else
+			continue;
+		getTypeInputInfo(column->atttypid, &input, &parameter);
+		slot->tts_values[i] = OidInputFunctionCall(input, text, parameter, column->atttypmod);
+		slot->tts_isnull[i] = false;
+	}
+}
+
+static bool
+wants_partition(const TopicSource *scan, const PartitionBounds *bounds)
+{
+	ExprContext *context = scan->node->ss.ps.ps_ExprContext;
+
+	for (int i = 0; i < list_length(scan->seeks); i++)
+	{
+		bool null;
+
+		if (list_nth_int(plan_private(scan, PLAN_KINDS), i) != SEEK_PARTITION)
+			continue;
+		context->ecxt_scantuple = scan->node->ss.ss_ScanTupleSlot;
+		store_partition(scan, bounds, context->ecxt_scantuple);
+		if (!DatumGetBool(ExecEvalExpr(list_nth(scan->seeks, i), context, &null)) || null)
+			return false;
+	}
+	return true;
+}
+
+static int64
+end_when_scan_began(const TopicSource *scan, const PartitionBounds *bounds, int index)
+{
+	const Survey *first = scan->first_survey;
+
+	for (int tried = 0; tried < first->count; tried++)
+	{
+		const PartitionBounds *then = &first->partitions[(index + tried) % first->count];
+
+		if (then->partition == bounds->partition && strcmp(then->topic, bounds->topic) == 0)
+			return then->end;
+	}
+	return 0;
+}
+
+static void
+remember_survey(TopicSource *scan, const Survey *survey)
+{
+	Survey *copy = MemoryContextAlloc(scan->context, sizeof(Survey));
+
+	copy->count = survey->count;
+	copy->partitions = MemoryContextAlloc(scan->context, survey->count * sizeof(PartitionBounds));
+	for (int i = 0; i < survey->count; i++)
+	{
+		copy->partitions[i] = survey->partitions[i];
+		copy->partitions[i].topic = MemoryContextStrdup(scan->context, survey->partitions[i].topic);
+	}
+	scan->first_survey = copy;
+}
+
+/* Timestamps need not rise with offsets, so only their lower bound can save reading. */
+static void
+start_pass(TopicSource *scan)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scan->pass);
+	Span offsets = evaluate_span(scan, SEEK_OFFSET);
+	KafkaClient *client = kafka_client_open(scan->table->server, KAFKA_READ, NULL);
+	KafkaRange *ranges;
+	Survey *survey;
+	int count = 0;
+
+	scan->times = evaluate_span(scan, SEEK_TIMESTAMP);
+	survey = kafka_survey(client, NULL, &scan->table->topics, scan->times.least);
+	if (scan->first_survey == NULL)
+		remember_survey(scan, survey);
+
+	ranges = palloc(survey->count * sizeof(KafkaRange));
+	for (int i = 0; i < survey->count; i++)
+	{
+		const PartitionBounds *bounds = &survey->partitions[i];
+		int64 start = scan->times.least == SURVEY_NO_TIME ? bounds->earliest : bounds->at_time;
+		int64 last = Min(end_when_scan_began(scan, bounds, i) - 1, offsets.greatest);
+
+		if (wants_partition(scan, bounds))
+			ranges[count++] = (KafkaRange) {bounds->topic, bounds->partition,
+											Max(start, offsets.least), last + 1};
+	}
+	scan->reader = kafka_reader_start(client, ranges, count);
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+count_skipped(int index, ErrorData *error, void *arg)
+{
+	TopicSource *scan = arg;
+
+	if (scan->skipped++ == 0)
+		scan->first_skipped = MemoryContextStrdup(
+			scan->context, psprintf("topic \"%s\", partition %d, offset %lld: %s",
+									scan->message.topic, scan->message.partition,
+									(long long) scan->message.offset, error_describe(error)));
+	FreeErrorData(error);
+	return true;
+}
+
+static const Rows *
+next_row(RowSource *source, int *row)
+{
+	TopicSource *scan = (TopicSource *) source;
+
+	if (scan->reader == NULL)
+		start_pass(scan);
+	while (scan->position == scan->rows->count)
+	{
+		CHECK_FOR_INTERRUPTS();
+		rows_reset(scan->rows);
+		scan->position = 0;
+		if (kafka_reader_next(scan->reader, &scan->message) < 0)
+			return NULL;
+		if (scan->message.timestamp >= scan->times.least &&
+			scan->message.timestamp <= scan->times.greatest)
+			(void) decoder_decode(scan->decoder, &scan->message, 1, scan->rows, MaxAllocSize,
+								  setting_skip_bad_events ? count_skipped : NULL, scan);
+		scan->tombstones += scan->rows->tombstones;
+	}
+	*row = scan->position++;
+	return scan->rows;
+}
+
+static void
+end_pass(RowSource *source)
+{
+	TopicSource *scan = (TopicSource *) source;
+
+	MemoryContextReset(scan->pass);
+	rows_reset(scan->rows);
+	scan->reader = NULL;
+	scan->position = 0;
+}
+
+static void
+finish(RowSource *source)
+{
+	TopicSource *scan = (TopicSource *) source;
+	const char *table = RelationGetRelationName(scan->node->ss.ss_currentRelation);
+	ListCell *cell;
+
+	end_pass(source);
+	if (scan->skipped > 0)
+		ereport(NOTICE,
+				errmsg_plural("skipped %lld bad event in topic table \"%s\"",
+							  "skipped %lld bad events in topic table \"%s\"", scan->skipped,
+							  (long long) scan->skipped, table),
+				errdetail("The first was at %s", scan->first_skipped));
+	if (scan->tombstones > 0)
+		ereport(NOTICE,
+				errmsg_plural("skipped %lld tombstone in topic table \"%s\"",
+							  "skipped %lld tombstones in topic table \"%s\"", scan->tombstones,
+							  (long long) scan->tombstones, table),
+				errhint("To see them, add a boolean column with OPTIONS (metadata 'tombstone')."));
+	foreach (cell, decoder_unmatched_columns(scan->decoder))
+	{
+		const UnmatchedColumn *column = lfirst(cell);
+
+		ereport(NOTICE,
+				errmsg("column \"%s\" of topic table \"%s\" found its key in no event",
+					   column->name, table),
+				column->nearest_key
+					? errhint("The nearest key seen is \"%s\".", column->nearest_key)
+					: 0);
+	}
+}
+
+RowSource *
+source_open_topic(ForeignScanState *node)
+{
+	TopicSource *scan = palloc0(sizeof(TopicSource));
+	Relation table = node->ss.ss_currentRelation;
+	Oid user;
+
+	scan->source = (RowSource) {next_row, end_pass, finish};
+	scan->node = node;
+	user = linitial_oid(plan_private(scan, PLAN_USER));
+	if (!OidIsValid(user))
+		user = GetUserId();
+	scan->table = topic_table_load(RelationGetRelid(table), user);
+	scan->decoder = decoder_create(table, user);
+	scan->seeks =
+		ExecInitExprList(castNode(ForeignScan, node->ss.ps.plan)->fdw_exprs, &node->ss.ps);
+	scan->context = CurrentMemoryContext;
+	scan->pass = AllocSetContextCreate(CurrentMemoryContext, "topic scan", ALLOCSET_DEFAULT_SIZES);
+	scan->rows = rows_create(RelationGetDescr(table)->natts, 1);
+	return &scan->source;
+}

@@ -1,0 +1,372 @@
+/*
+ * Surveys.  librdkafka's calls for metadata and offsets block and ignore interrupts, so each round
+ * of requests runs on a thread, which the main thread may walk away from.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_collation.h"
+#include "miscadmin.h"
+#include "regex/regex.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "kafka/handle.h"
+#include "kafka/survey.h"
+
+#define MAX_TOPIC_NAME_LENGTH 249
+
+typedef enum Question
+{
+	ASK_HIGH_WATERMARK,
+	ASK_AT_TIME,
+	ASK_EARLIEST,
+	ASK_END, /* last, so that it is not before any of the other answers */
+	QUESTION_COUNT
+} Question;
+
+/* What the threads share with the main thread, which reads it only while none is busy. */
+typedef struct Errand
+{
+	pg_atomic_uint32 references;
+	pg_atomic_uint32 busy;
+	KafkaClient *reader;
+	KafkaClient *asker; /* the watcher if there is one, so as not to queue behind fetches */
+	bool all_topics;
+	TimestampTz round_started_at;
+	rd_kafka_resp_err_t error;
+	const struct rd_kafka_metadata *metadata;
+	char *cluster_id;
+	rd_kafka_topic_partition_list_t *offsets[QUESTION_COUNT];
+} Errand;
+
+typedef struct SurveyInProgress
+{
+	Survey result;
+	const TopicSet *topics;
+	TimestampTz time;
+	MemoryContext context;
+	MemoryContextCallback abandon;
+	Errand *errand;
+	bool asked_for_offsets;
+} SurveyInProgress;
+
+static void
+release_errand(void *arg)
+{
+	Errand *errand = arg;
+
+	if (pg_atomic_sub_fetch_u32(&errand->references, 1) > 0)
+		return;
+	if (errand->metadata != NULL)
+		rd_kafka_metadata_destroy(errand->metadata);
+	if (errand->cluster_id != NULL)
+		rd_kafka_mem_free(errand->asker->handle, errand->cluster_id);
+	for (int question = 0; question < QUESTION_COUNT; question++)
+		if (errand->offsets[question] != NULL)
+			rd_kafka_topic_partition_list_destroy(errand->offsets[question]);
+	kafka_client_release(errand->reader);
+	kafka_client_release(errand->asker);
+	free(errand);
+}
+
+static void *
+finish_round(Errand *errand)
+{
+	pg_atomic_exchange_u32(&errand->busy, false);
+	kafka_client_wake(errand->reader);
+	release_errand(errand);
+	return NULL;
+}
+
+static void *
+ask_for_metadata(void *arg)
+{
+	Errand *errand = arg;
+
+	errand->error = rd_kafka_metadata(errand->asker->handle, errand->all_topics, NULL,
+									  &errand->metadata, KAFKA_TIMEOUT_MS);
+	if (!errand->error)
+		errand->cluster_id = rd_kafka_clusterid(errand->asker->handle, 0);
+	return finish_round(errand);
+}
+
+static void *
+ask_for_offsets(void *arg)
+{
+	Errand *errand = arg;
+
+	for (int question = 0; question < QUESTION_COUNT && !errand->error; question++)
+	{
+		KafkaClient *client = question == ASK_END ? errand->reader : errand->asker;
+
+		if (errand->offsets[question] != NULL)
+			errand->error = rd_kafka_offsets_for_times(client->handle, errand->offsets[question],
+													   KAFKA_TIMEOUT_MS);
+	}
+	return finish_round(errand);
+}
+
+static void
+start_round(Errand *errand, void *(*round)(void *) )
+{
+	errand->round_started_at = GetCurrentTimestamp();
+	pg_atomic_exchange_u32(&errand->busy, true);
+	pg_atomic_fetch_add_u32(&errand->references, 1);
+	if (!kafka_thread_start(round, errand))
+	{
+		pg_atomic_fetch_sub_u32(&errand->references, 1);
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_RESOURCES),
+				errmsg("could not start a thread to query Kafka"));
+	}
+}
+
+Survey *
+kafka_survey_start(KafkaClient *reader, KafkaClient *watcher, const TopicSet *topics,
+				   TimestampTz time)
+{
+	SurveyInProgress *survey = palloc0(sizeof(SurveyInProgress));
+	Errand *errand = calloc(1, sizeof(Errand));
+	ListCell *cell;
+
+	if (errand == NULL)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+	pg_atomic_init_u32(&errand->references, 1);
+	pg_atomic_init_u32(&errand->busy, false);
+	errand->reader = reader;
+	errand->asker = watcher ? watcher : reader;
+	errand->all_topics = topics->pattern != NULL;
+	kafka_client_retain(errand->reader);
+	kafka_client_retain(errand->asker);
+
+	survey->result.asked_at = GetCurrentTimestamp();
+	survey->topics = topics;
+	survey->time = time;
+	survey->context = CurrentMemoryContext;
+	survey->errand = errand;
+	survey->abandon.func = release_errand;
+	survey->abandon.arg = errand;
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &survey->abandon);
+
+	/* Without all_topics, the request covers the topics that the client has handles for. */
+	foreach (cell, topics->names)
+		(void) kafka_client_topic(errand->asker, lfirst(cell));
+	start_round(errand, ask_for_metadata);
+	return &survey->result;
+}
+
+static bool
+matches_pattern(const char *pattern, const char *name)
+{
+	return RE_compile_and_execute(cstring_to_text(psprintf("^(?:%s)$", pattern)),
+								  unconstify(char *, name), (int) strlen(name), REG_ADVANCED,
+								  C_COLLATION_OID, 0, NULL);
+}
+
+static bool
+is_valid_topic_name(const char *name)
+{
+	size_t length = strlen(name);
+
+	/* Event Hubs and Kafka agree on these. */
+	return length > 0 && length <= MAX_TOPIC_NAME_LENGTH &&
+		   strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-") ==
+			   length;
+}
+
+void
+kafka_check_topic_name(const char *name)
+{
+	if (!is_valid_topic_name(name))
+		ereport(ERROR, errcode(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE),
+				errmsg("\"%s\" is not a valid topic name", name),
+				errdetail("A name has up to %d letters, digits, dots, underscores and hyphens.",
+						  MAX_TOPIC_NAME_LENGTH),
+				errhint("For a regular expression use the option topic_pattern."));
+}
+
+void
+kafka_check_topic_pattern(const char *pattern)
+{
+	(void) matches_pattern(pattern, "");
+}
+
+static bool
+is_wanted(const TopicSet *topics, const char *name)
+{
+	ListCell *cell;
+
+	/* Kafka's own topics begin with two underscores. */
+	if (topics->pattern != NULL)
+		return strncmp(name, "__", 2) != 0 && is_valid_topic_name(name) &&
+			   matches_pattern(topics->pattern, name);
+	foreach (cell, topics->names)
+		if (strcmp(lfirst(cell), name) == 0)
+			return true;
+	return false;
+}
+
+static int
+compare_topics(const ListCell *a, const ListCell *b)
+{
+	return strcmp(((const rd_kafka_metadata_topic_t *) lfirst(a))->topic,
+				  ((const rd_kafka_metadata_topic_t *) lfirst(b))->topic);
+}
+
+static void
+list_partitions(SurveyInProgress *survey)
+{
+	const struct rd_kafka_metadata *metadata = survey->errand->metadata;
+	Survey *result = &survey->result;
+	List *wanted = NIL;
+	int total = 0;
+	ListCell *cell;
+
+	for (int i = 0; i < metadata->topic_cnt; i++)
+	{
+		rd_kafka_metadata_topic_t *topic = &metadata->topics[i];
+
+		if (!is_wanted(survey->topics, topic->topic))
+			continue;
+		if (topic->err)
+			kafka_client_raise(survey->errand->asker, topic->err, topic->topic);
+		wanted = lappend(wanted, topic);
+		total += topic->partition_cnt;
+	}
+	if (list_length(wanted) < list_length(survey->topics->names))
+		kafka_client_raise(survey->errand->asker, RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC, NULL);
+	list_sort(wanted, compare_topics);
+
+	result->cluster_id = pstrdup(survey->errand->cluster_id ? survey->errand->cluster_id : "");
+	result->partitions = palloc0(total * sizeof(PartitionBounds));
+	foreach (cell, wanted)
+	{
+		const rd_kafka_metadata_topic_t *topic = lfirst(cell);
+		char *name = pstrdup(topic->topic);
+
+		for (int32 partition = 0; partition < topic->partition_cnt; partition++)
+			result->partitions[result->count++] = (PartitionBounds) {name, partition};
+	}
+}
+
+static void
+pose(SurveyInProgress *survey, Question question, int64 time)
+{
+	rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(survey->result.count);
+
+	for (int i = 0; i < survey->result.count; i++)
+	{
+		const PartitionBounds *bounds = &survey->result.partitions[i];
+
+		rd_kafka_topic_partition_list_add(list, bounds->topic, bounds->partition)->offset = time;
+	}
+	survey->errand->offsets[question] = list;
+}
+
+static void
+pose_questions(SurveyInProgress *survey)
+{
+	pose(survey, ASK_EARLIEST, RD_KAFKA_OFFSET_BEGINNING);
+	pose(survey, ASK_END, RD_KAFKA_OFFSET_END);
+	if (survey->errand->asker != survey->errand->reader)
+		pose(survey, ASK_HIGH_WATERMARK, RD_KAFKA_OFFSET_END);
+
+	/* Kafka's times are whole milliseconds, so round up. */
+	if (survey->time != SURVEY_NO_TIME)
+		pose(survey, ASK_AT_TIME,
+			 Max(survey->time / 1000 + (survey->time % 1000 > 0) + POSTGRES_EPOCH_UNIX_MS, 0));
+}
+
+/* Negative if the question was not put, or if no message is that late. */
+static int64
+answer(const Errand *errand, Question question, int index)
+{
+	const rd_kafka_topic_partition_t *entry;
+
+	if (errand->offsets[question] == NULL)
+		return -1;
+	entry = &errand->offsets[question]->elems[index];
+
+	/* A reader beside a watcher has not heard of partitions that were added since it began. */
+	if (question == ASK_END && errand->asker != errand->reader &&
+		entry->err == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION)
+		return answer(errand, ASK_HIGH_WATERMARK, index);
+	if (entry->err)
+		kafka_client_raise(errand->asker, entry->err, entry->topic);
+	if (entry->offset < 0 && question != ASK_AT_TIME)
+		kafka_client_raise(errand->asker, RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE, entry->topic);
+	return entry->offset;
+}
+
+static void
+take_answers(SurveyInProgress *survey)
+{
+	for (int i = 0; i < survey->result.count; i++)
+	{
+		PartitionBounds *bounds = &survey->result.partitions[i];
+		int64 at_time = answer(survey->errand, ASK_AT_TIME, i);
+		int64 high_watermark = answer(survey->errand, ASK_HIGH_WATERMARK, i);
+
+		bounds->earliest = answer(survey->errand, ASK_EARLIEST, i);
+		bounds->end = answer(survey->errand, ASK_END, i);
+		bounds->high_watermark = high_watermark < 0 ? bounds->end : high_watermark;
+		bounds->at_time = at_time < 0 ? bounds->end : Min(at_time, bounds->end);
+	}
+}
+
+static void
+forget_failures(KafkaClient *client)
+{
+	rd_kafka_poll(client->handle, 0);
+	client->all_brokers_down = false;
+	client->last_error = RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+bool
+kafka_survey_poll(Survey *result)
+{
+	SurveyInProgress *survey = (SurveyInProgress *) result;
+	Errand *errand = survey->errand;
+
+	if (pg_atomic_read_u32(&errand->busy))
+	{
+		kafka_client_check_silence(errand->asker, errand->round_started_at, KAFKA_TIMEOUT_MS);
+		return false;
+	}
+	pg_read_barrier();
+	if (errand->error)
+		kafka_client_raise(errand->asker, errand->error,
+						   list_length(survey->topics->names) == 1 ? linitial(survey->topics->names)
+																   : NULL);
+	forget_failures(errand->asker);
+
+	if (!survey->asked_for_offsets)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(survey->context);
+
+		list_partitions(survey);
+		MemoryContextSwitchTo(caller);
+		survey->asked_for_offsets = true;
+		if (result->count > 0)
+		{
+			pose_questions(survey);
+			start_round(errand, ask_for_offsets);
+			return false;
+		}
+	}
+	take_answers(survey);
+	forget_failures(errand->reader);
+	return true;
+}
+
+Survey *
+kafka_survey(KafkaClient *reader, KafkaClient *watcher, const TopicSet *topics, TimestampTz time)
+{
+	Survey *survey = kafka_survey_start(reader, watcher, topics, time);
+
+	while (!kafka_survey_poll(survey))
+	{
+		kafka_client_wait(reader, 100);
+		CHECK_FOR_INTERRUPTS();
+	}
+	return survey;
+}
