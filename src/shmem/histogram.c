@@ -1,0 +1,41 @@
+/*
+ * Reading and combining histograms.
+ */
+#include "postgres.h"
+
+#include "shmem/histogram.h"
+
+void
+histogram_merge(Histogram *into, const Histogram *from)
+{
+	if (from->total == 0)
+		return;
+	for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
+		into->counts[i] += from->counts[i];
+	into->total += from->total;
+	into->max = Max(into->max, from->max);
+}
+
+static int64
+bucket_middle(int bucket)
+{
+	int shift = Max((bucket >> HISTOGRAM_STEP_BITS) - 1, 0);
+	int64 least = (int64) (bucket - (shift << HISTOGRAM_STEP_BITS)) << shift;
+
+	return least + (INT64CONST(1) << shift) / 2;
+}
+
+double
+histogram_percentile_ms(const Histogram *histogram, double fraction)
+{
+	int64 seen = 0;
+	int bucket = 0;
+
+	for (; bucket < HISTOGRAM_BUCKETS - 1; bucket++)
+	{
+		seen += histogram->counts[bucket];
+		if ((double) seen >= fraction * (double) histogram->total)
+			break;
+	}
+	return (double) Min(bucket_middle(bucket), histogram->max) / 1000;
+}

@@ -1,0 +1,82 @@
+/*
+ * A stream's recent batches, rate and latencies.  They outlast its workers, but not the server.
+ * Reading them works without the preload.
+ */
+#ifndef EVENT_INGEST_STATISTICS_H
+#define EVENT_INGEST_STATISTICS_H
+
+#include "nodes/pg_list.h"
+
+#include "shmem/histogram.h"
+#include "shmem/registry.h"
+
+typedef enum LatencyStage
+{
+	LATENCY_UPSTREAM,
+	LATENCY_BROKER,
+	LATENCY_BUFFER,
+	LATENCY_PROCESS,
+	LATENCY_COMMIT,
+	LATENCY_TOTAL,
+	LATENCY_END_TO_END,
+	LATENCY_STAGES
+} LatencyStage;
+
+typedef struct BatchRecord
+{
+	int32 pid;
+	TimestampTz committed_at;
+	int64 events;
+	int64 bytes;
+	int64 rows_written;
+	int64 rejected;
+	int64 decode_us;
+	int64 query_us;
+	int64 commit_us;
+} BatchRecord;
+
+/* The last events remembered, to tell whether most of them were rejected. */
+#define RECENT_EVENTS 20
+
+/* What only a batch of new events has to add. */
+typedef struct Arrivals
+{
+	Histogram stages[LATENCY_STAGES];
+	uint32 rejects; /* one bit for each of its last RECENT_EVENTS events, the last one lowest */
+} Arrivals;
+
+typedef struct LatencySummary
+{
+	TimestampTz minute;
+	const char *stage;
+	int64 events;
+	double p50_ms;
+	double p95_ms;
+	double p99_ms;
+	double max_ms;
+} LatencySummary;
+
+typedef struct Activity
+{
+	double events_per_second;
+	TimestampTz last_arrival; /* 0 if there was none */
+	bool mostly_rejecting;
+} Activity;
+
+/* Makes room for them, so that recording cannot fail.  The caller holds the lock. */
+extern void statistics_prepare(SharedStream *stream);
+
+/* For a worker of the stream.  arrivals is NULL for a replay or an idle batch. */
+extern void statistics_record(const StreamKey *key, const BatchRecord *batch,
+							  const Arrivals *arrivals);
+
+extern Activity statistics_activity(const StreamKey *key);
+
+/* BatchRecords, oldest first. */
+extern List *statistics_batches(const StreamKey *key);
+
+/* LatencySummaries, one for each stage with events: over five minutes, or minute by minute. */
+extern List *statistics_latency(const StreamKey *key);
+extern List *statistics_latency_by_minute(const StreamKey *key, TimestampTz since);
+
+#endif
