@@ -191,14 +191,14 @@ append_json_string(StringInfo out, Bytes text)
 }
 
 static Value
-read_all_headers(const Message *message)
+read_all_headers(List *headers)
 {
 	StringInfoData object;
 	ListCell *cell;
 
 	initStringInfo(&object);
 	appendStringInfoChar(&object, '{');
-	foreach (cell, message_headers(message))
+	foreach (cell, headers)
 	{
 		const MessageHeader *header = lfirst(cell);
 
@@ -213,6 +213,34 @@ read_all_headers(const Message *message)
 	}
 	appendStringInfoChar(&object, '}');
 	return value_from_bytes(VALUE_OBJECT, object.data, object.len);
+}
+
+/* Of JSON made here.  Only ASCII is sure to exist in the server's encoding; U+FFFD is not. */
+static void
+reduce_to_ascii(char *json)
+{
+	for (; *json; json++)
+	{
+		if (IS_HIGHBIT_SET(*json))
+			*json = '?';
+		else if (strncmp(json, "\\u0000", 6) == 0)
+		{
+			json[4] = '3';
+			json[5] = 'f';
+		}
+	}
+}
+
+Datum
+decoder_headers_jsonb(List *headers)
+{
+	Value object = read_all_headers(headers);
+	Target target;
+
+	target_init(&target, JSONBOID, -1, NULL, true);
+	if (!text_server_takes_utf8())
+		reduce_to_ascii(unconstify(char *, object.data));
+	return convert_jsonb(&target, &object, NULL);
 }
 
 static Value
@@ -254,7 +282,7 @@ column_read_metadata(const Column *column, const Message *message, bool tombston
 		case SOURCE_TIMESTAMP:
 			return read_timestamp(message);
 		case SOURCE_HEADERS:
-			return read_all_headers(message);
+			return read_all_headers(message_headers(message));
 		default:
 			elog(ERROR, "column source %d is not metadata", column->source);
 	}

@@ -70,6 +70,19 @@ extern Decoder *decoder_create(Relation table, Oid user);
 extern int decoder_decode(Decoder *decoder, const Message *messages, int count, Rows *rows,
 						  Size max_bytes, DecoderRejectFunction reject, void *reject_arg);
 
+/*
+ * For a process that must not wait for a schema registry inside a transaction.  After
+ * decoder_defer_fetches, a schema that is not cached makes decoder_decode raise this code.  The
+ * process aborts, calls decoder_fetch_deferred outside any transaction, and tries again.  That
+ * returns whether anything was wanted, and raises if the registry fails.
+ */
+#define ERRCODE_SCHEMA_NOT_CACHED MAKE_SQLSTATE('E', 'I', '0', '0', '4')
+extern void decoder_defer_fetches(void);
+extern bool decoder_fetch_deferred(void);
+
+/* MessageHeaders as an object of strings, in which what the database cannot hold is replaced. */
+extern Datum decoder_headers_jsonb(List *headers);
+
 /* The column that the option event_time names, or InvalidAttrNumber. */
 extern AttrNumber decoder_event_time_column(const Decoder *decoder);
 

@@ -161,8 +161,8 @@ replace_invalid_text(Bytes text)
 }
 
 /* SQL_ASCII means bytes in no known encoding, so UTF-8 goes in as it is. */
-static bool
-server_takes_utf8(void)
+bool
+text_server_takes_utf8(void)
 {
 	int encoding = GetDatabaseEncoding();
 
@@ -195,7 +195,7 @@ text_of_value(const Value *value, bool replace_invalid)
 				"Set the table's option invalid_text to 'replace' to store U+FFFD in its place.");
 		text = replace_invalid_text(text);
 	}
-	if (server_takes_utf8())
+	if (text_server_takes_utf8())
 		return text;
 	return converted(text, pg_any_to_server(text.data, (int) text.len, PG_UTF8));
 }
@@ -229,7 +229,7 @@ text_to_utf8(const char *data, size_t len)
 {
 	Bytes text = {data, len};
 
-	if (server_takes_utf8())
+	if (text_server_takes_utf8())
 		return text;
 	return converted(text, pg_server_to_any(data, (int) len, PG_UTF8));
 }

@@ -22,6 +22,8 @@ extern Bytes text_trimmed(const Value *value);
 /* Text in the server's encoding as a message would spell it; perhaps the same bytes. */
 extern Bytes text_to_utf8(const char *data, size_t len);
 
+extern bool text_server_takes_utf8(void);
+
 static inline bool
 text_equal(Bytes a, Bytes b)
 {
