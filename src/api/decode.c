@@ -2,7 +2,8 @@
  * event_ingest.decode(): the rows of one message, with no broker.
  *
  * It needs no privilege on the table, as it reveals nothing that the catalogs do not.  Defaults and
- * checks run with the caller's rights.  One decoder serves all the calls from one place in a query.
+ * checks run with the caller's rights, and a schema registry is asked with the caller's.  One
+ * decoder serves all the calls from one place in a query.
  */
 #include "postgres.h"
 

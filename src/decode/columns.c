@@ -16,8 +16,9 @@
 
 static const char *const source_options[] = {"path", "key_path", "header", "metadata"};
 
-static const char *const metadata_names[] = {"raw",	   "tombstone", "key",	   "topic", "partition",
-											 "offset", "timestamp", "headers", NULL};
+static const char *const metadata_names[] = {"raw",		  "tombstone", "key",		"topic",
+											 "partition", "offset",	   "timestamp", "headers",
+											 "op",		  "unchanged", NULL};
 
 /* In the order of the names. */
 static const struct
@@ -34,6 +35,8 @@ static const struct
 	{SOURCE_OFFSET, {INT8OID, NUMERICOID}, "bigint"},
 	{SOURCE_TIMESTAMP, {TIMESTAMPTZOID, TIMESTAMPOID, DATEOID}, "timestamptz"},
 	{SOURCE_HEADERS, {JSONBOID, JSONOID}, "jsonb"},
+	{SOURCE_OP, {TEXTOID, CHAROID}, "text"},
+	{SOURCE_UNCHANGED, {TEXTARRAYOID}, "text[]"},
 };
 
 StaticAssertDecl(lengthof(metadata_names) == lengthof(metadata_kinds) + 1, "one kind a name");
@@ -64,7 +67,7 @@ decoder_validate_column_options(List *options)
 				errmsg("a column cannot have both options \"metadata\" and \"format\""),
 				errhint("Drop the option format."));
 	if (format)
-		convert_validate_time_format(format);
+		convert_validate_format(format);
 }
 
 static void __attribute__((noreturn))
@@ -93,6 +96,21 @@ metadata_source(const Column *column, Relation table, const char *name)
 }
 
 static void
+check_metadata(const Column *column, Relation table, const char *name, Payload *payload)
+{
+	if (column->source == SOURCE_RAW && payload->is_avro && column->target.type != BYTEAOID)
+		refuse_type(column, table, "metadata", name, "bytea, since Avro is not text");
+	if (column->source != SOURCE_OP && column->source != SOURCE_UNCHANGED)
+		return;
+	if (payload->debezium == NULL)
+		ereport(ERROR, errcode(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE),
+				errmsg("column \"%s\" of topic table \"%s\" cannot have metadata '%s'",
+					   column->name, RelationGetRelationName(table), name),
+				errhint("Set the table's option envelope to 'debezium'."));
+	payload->value.wanted = true;
+}
+
+static void
 choose_source(Column *column, Relation table, List *options, Payload *payload)
 {
 	const char *metadata = payload_choice(options, "metadata", metadata_names);
@@ -101,7 +119,10 @@ choose_source(Column *column, Relation table, List *options, Payload *payload)
 	const char *path = options_find(options, "path");
 
 	if (metadata)
+	{
 		column->source = metadata_source(column, table, metadata);
+		check_metadata(column, table, metadata, payload);
+	}
 	else if (header)
 	{
 		column->source = SOURCE_HEADER;
@@ -134,7 +155,7 @@ column_init(Column *column, Relation table, int index, Payload *payload, bool re
 	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(table), index);
 	List *options = GetForeignColumnOptions(RelationGetRelid(table), attribute->attnum);
 	const char *format = options_find(options, "format");
-	const Target *innermost = &column->target;
+	Target *innermost;
 
 	*column = (Column) {.index = index,
 						.name = pstrdup(NameStr(attribute->attname)),
@@ -145,10 +166,11 @@ column_init(Column *column, Relation table, int index, Payload *payload, bool re
 	choose_source(column, table, options, payload);
 	column->repeats = column->path.root != payload->row && column->default_value == NULL;
 
-	while (innermost->element)
-		innermost = innermost->element;
-	if (format && !target_is_dated(innermost))
-		refuse_type(column, table, "format", format, "timestamptz, timestamp or date");
+	innermost = target_innermost(&column->target);
+	innermost->from_debezium =
+		payload->debezium && column->path.root != NULL && column->path.root != payload->value.root;
+	if (format && target_format_needs(innermost))
+		refuse_type(column, table, "format", format, target_format_needs(innermost));
 }
 
 static Value
@@ -173,23 +195,6 @@ read_header(const Message *message, const char *name)
 	return value;
 }
 
-/* Unlike escape_json, passes zero bytes and invalid text on for the converter to judge. */
-static void
-append_json_string(StringInfo out, Bytes text)
-{
-	appendStringInfoChar(out, '"');
-	for (size_t i = 0; i < text.len; i++)
-	{
-		unsigned char c = text.data[i];
-
-		if (c < ' ' || c == '"' || c == '\\')
-			appendStringInfo(out, "\\u%04x", c);
-		else
-			appendStringInfoCharMacro(out, (char) c);
-	}
-	appendStringInfoChar(out, '"');
-}
-
 static Value
 read_all_headers(List *headers)
 {
@@ -204,10 +209,10 @@ read_all_headers(List *headers)
 
 		if (foreach_current_index(cell) > 0)
 			appendStringInfoChar(&object, ',');
-		append_json_string(&object, (Bytes) {header->name, strlen(header->name)});
+		text_append_json_string(&object, text_bytes(header->name));
 		appendStringInfoChar(&object, ':');
 		if (header->value.data)
-			append_json_string(&object, header->value);
+			text_append_json_string(&object, header->value);
 		else
 			appendStringInfoString(&object, "null");
 	}
@@ -223,10 +228,10 @@ reduce_to_ascii(char *json)
 	{
 		if (IS_HIGHBIT_SET(*json))
 			*json = '?';
-		else if (strncmp(json, "\\u0000", 6) == 0)
+		else if (*json == '\\' && strncmp(++json, "u0000", 5) == 0)
 		{
-			json[4] = '3';
-			json[5] = 'f';
+			json[3] = '3';
+			json[4] = 'f';
 		}
 	}
 }
@@ -258,12 +263,14 @@ read_timestamp(const Message *message)
 }
 
 Value
-column_read_metadata(const Column *column, const Message *message, bool tombstone)
+column_read_metadata(const Column *column, const Message *message, bool tombstone, char operation)
 {
 	if (column->source == SOURCE_RAW)
 		return value_from_message(message->value);
 	if (column->source == SOURCE_TOMBSTONE)
-		return value_from_bytes(VALUE_BOOLEAN, tombstone ? "true" : "false", tombstone ? 4 : 5);
+		return value_from_boolean(tombstone);
+	if (column->source == SOURCE_OP)
+		return value_from_bytes(VALUE_STRING, pnstrdup(&operation, 1), 1);
 	if (message->topic == NULL)
 		return (Value) {.kind = VALUE_MISSING};
 
@@ -274,7 +281,7 @@ column_read_metadata(const Column *column, const Message *message, bool tombston
 		case SOURCE_KEY:
 			return value_from_message(message->key);
 		case SOURCE_TOPIC:
-			return value_from_bytes(VALUE_STRING, message->topic, strlen(message->topic));
+			return value_from_text(VALUE_STRING, message->topic);
 		case SOURCE_PARTITION:
 			return value_from_integer(message->partition);
 		case SOURCE_OFFSET:

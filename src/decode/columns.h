@@ -13,6 +13,8 @@ typedef enum Source
 {
 	/* From the message's value, so NULL in a tombstone. */
 	SOURCE_VALUE,
+	SOURCE_OP,
+	SOURCE_UNCHANGED,
 	SOURCE_RAW,
 
 	SOURCE_TOMBSTONE,
@@ -47,8 +49,17 @@ typedef struct Column
 extern void column_init(Column *column, Relation table, int index, Payload *payload,
 						bool replace_invalid);
 
-/* The value of a column that has no path. */
-extern Value column_read_metadata(const Column *column, const Message *message, bool tombstone);
+/* The value of a column that has no path, and is not the list of unchanged ones. */
+extern Value column_read_metadata(const Column *column, const Message *message, bool tombstone,
+								  char operation);
+
+/* Whether its key shows that a message is this table's.  All change events have one envelope. */
+static inline bool
+column_must_match(const Column *column, const Payload *payload)
+{
+	return column->source == SOURCE_VALUE &&
+		   (payload->debezium == NULL || column->path.root == payload->row);
+}
 
 extern void column_reject_rivals(const Column *column) __attribute__((noreturn, cold));
 

@@ -5,7 +5,6 @@
  */
 #include "postgres.h"
 
-#include "common/string.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 
@@ -18,8 +17,9 @@ static const struct
 	const char *name;
 	Unit unit;
 	int16 scale;
+	const char *scale_parameter;
 } logical_types[] = {
-	{"org.apache.kafka.connect.data.Decimal", UNIT_DECIMAL, SCALE_UNKNOWN},
+	{"org.apache.kafka.connect.data.Decimal", UNIT_DECIMAL, SCALE_UNKNOWN, "scale"},
 	{"org.apache.kafka.connect.data.Date", UNIT_DAYS, 0},
 	{"org.apache.kafka.connect.data.Time", UNIT_TIME_OF_DAY, 3},
 	{"org.apache.kafka.connect.data.Timestamp", UNIT_INSTANT, 3},
@@ -30,6 +30,14 @@ static const struct
 	{"io.debezium.time.Timestamp", UNIT_LOCAL_TIME, 3},
 	{"io.debezium.time.MicroTimestamp", UNIT_LOCAL_TIME, 6},
 	{"io.debezium.time.NanoTimestamp", UNIT_LOCAL_TIME, 9},
+	{"io.debezium.time.MicroDuration", UNIT_DURATION, 6},
+	{"io.debezium.time.NanoDuration", UNIT_DURATION, 9},
+	{"io.debezium.time.IsoDate", UNIT_LOCAL_TEXT},
+	{"io.debezium.time.IsoTime", UNIT_LOCAL_TEXT},
+	{"io.debezium.time.IsoTimestamp", UNIT_LOCAL_TEXT},
+	{"io.debezium.data.VariableScaleDecimal", UNIT_VARIABLE_DECIMAL},
+	{"io.debezium.data.Json", UNIT_JSON},
+	{"io.debezium.data.Bits", UNIT_BITS, SCALE_UNKNOWN, "length"},
 };
 
 /* What matters of one level of a schema.  Any of it may be missing, or of the wrong kind. */
@@ -46,6 +54,7 @@ typedef struct Schema
 struct Connect
 {
 	Member *root;
+	Unit without_schema;
 	Member *wrapper;
 	Member *schema;
 	Member *payload;
@@ -53,29 +62,32 @@ struct Connect
 	bool applied_fully;
 };
 
-static Bytes
-bytes_of(const char *text)
+const char *
+connect_find_unit(Bytes name, Value *value)
 {
-	return (Bytes) {text, strlen(text)};
+	for (size_t i = 0; i < lengthof(logical_types); i++)
+	{
+		if (!text_equal(name, text_bytes(logical_types[i].name)))
+			continue;
+		value->unit = logical_types[i].unit;
+		value->scale = logical_types[i].scale;
+		return logical_types[i].scale_parameter;
+	}
+	return NULL;
 }
 
 Connect *
-connect_create(Member *root)
+connect_create(Member *root, Unit without_schema)
 {
 	Connect *connect = palloc0(sizeof(Connect));
 
 	connect->root = root;
+	connect->without_schema = without_schema;
 	connect->wrapper = member_create_root();
-	connect->schema = member_add_key(connect->wrapper, bytes_of("schema"));
-	connect->payload = member_add_key(connect->wrapper, bytes_of("payload"));
+	connect->schema = member_add_key(connect->wrapper, text_bytes("schema"));
+	connect->payload = member_add_key(connect->wrapper, text_bytes("payload"));
 	initStringInfo(&connect->applied);
 	return connect;
-}
-
-static bool
-is_string(const Value *value, const char *text)
-{
-	return value->kind == VALUE_STRING && text_equal(text_unescape(value), bytes_of(text));
 }
 
 static Schema
@@ -90,24 +102,24 @@ read_schema(const Value *object)
 		return schema;
 	for (json_open(&reader, object); json_next_pair(&reader, &key, &value);)
 	{
-		if (is_string(&key, "field"))
+		if (text_is(&key, "field"))
 			schema.field = value;
-		else if (is_string(&key, "name"))
+		else if (text_is(&key, "name"))
 			schema.name = value;
-		else if (is_string(&key, "parameters"))
+		else if (text_is(&key, "parameters"))
 			schema.parameters = value;
-		else if (is_string(&key, "fields"))
+		else if (text_is(&key, "fields"))
 			schema.fields = value;
-		else if (is_string(&key, "items"))
+		else if (text_is(&key, "items"))
 			schema.items = value;
-		else if (is_string(&key, "values"))
+		else if (text_is(&key, "values"))
 			schema.values = value;
 	}
 	return schema;
 }
 
 static int16
-read_scale(const Value *parameters)
+read_scale(const Value *parameters, const char *name)
 {
 	JsonReader reader;
 	Value key = {0};
@@ -116,16 +128,8 @@ read_scale(const Value *parameters)
 	if (parameters->kind != VALUE_OBJECT)
 		return SCALE_UNKNOWN;
 	for (json_open(&reader, parameters); json_next_pair(&reader, &key, &value);)
-	{
-		if (is_string(&key, "scale") && value.len > 0 && value.len <= 6)
-		{
-			char *end;
-			int scale = strtoint(pnstrdup(value.data, value.len), &end, 10);
-
-			if (*end == '\0' && abs(scale) <= PG_INT16_MAX)
-				return (int16) scale;
-		}
-	}
+		if (text_is(&key, name))
+			return text_to_scale(text_unescape(&value));
 	return SCALE_UNKNOWN;
 }
 
@@ -133,18 +137,15 @@ read_scale(const Value *parameters)
 static void
 apply_unit(Schema schema, Value *value)
 {
+	const char *parameter = NULL;
+
 	for (int depth = 0; depth < 6 && schema.items.kind == VALUE_OBJECT; depth++)
 		schema = read_schema(&schema.items);
 
-	for (size_t i = 0; i < lengthof(logical_types); i++)
-	{
-		if (!is_string(&schema.name, logical_types[i].name))
-			continue;
-		value->unit = logical_types[i].unit;
-		value->scale = logical_types[i].scale;
-		if (value->unit == UNIT_DECIMAL)
-			value->scale = read_scale(&schema.parameters);
-	}
+	if (schema.name.kind == VALUE_STRING)
+		parameter = connect_find_unit(text_unescape(&schema.name), value);
+	if (parameter)
+		value->scale = read_scale(&schema.parameters, parameter);
 }
 
 static void
@@ -156,6 +157,8 @@ apply_schema(const Schema *schema, Member *member)
 		return;
 	check_stack_depth();
 	apply_unit(*schema, &member->value);
+	if (schema->fields.kind == VALUE_ARRAY)
+		apply_schema(schema, member->each);
 
 	if (schema->items.kind == VALUE_OBJECT)
 	{
@@ -200,12 +203,19 @@ use_schema(Connect *connect, const Value *value)
 		return;
 
 	connect->applied_fully = false;
-	member_forget_units(connect->root);
+	member_set_units(connect->root,
+					 value->kind == VALUE_OBJECT ? UNIT_NONE : connect->without_schema);
 	schema = read_schema(value);
 	apply_schema(&schema, connect->root);
 	resetStringInfo(&connect->applied);
 	appendBinaryStringInfo(&connect->applied, value->data, value->len);
 	connect->applied_fully = true;
+}
+
+void
+connect_forget_schema(Connect *connect)
+{
+	connect->applied_fully = false;
 }
 
 bool

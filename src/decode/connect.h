@@ -8,8 +8,17 @@
 
 typedef struct Connect Connect;
 
-/* For documents that are walked into the tree below root. */
-extern Connect *connect_create(Member *root);
+/* For documents that are walked into the tree below root, whose unit is given for lack of one. */
+extern Connect *connect_create(Member *root, Unit without_schema);
+
+/* Says that something else has set the tree's units. */
+extern void connect_forget_schema(Connect *connect);
+
+/*
+ * Sets the value's unit and scale if name is that of a logical type.  Returns the name of the
+ * schema's parameter that holds the scale, or NULL.
+ */
+extern const char *connect_find_unit(Bytes name, Value *value);
 
 /*
  * As json_walk, but if the document is a wrapper then the tree is filled from its payload, with the

@@ -22,6 +22,7 @@ typedef struct Generated
 {
 	int index;
 	bool not_null;
+	Bitmapset *inputs; /* indexes in a row */
 	ExprState *state;
 } Generated;
 
@@ -62,6 +63,19 @@ constraints_prepare_default(Relation table, AttrNumber attnum)
 	return expression ? prepare(expression) : NULL;
 }
 
+static Bitmapset *
+columns_read(Node *expression, int natts)
+{
+	Bitmapset *numbers = NULL;
+	Bitmapset *indexes = NULL;
+
+	pull_varattnos(expression, 1, &numbers);
+	for (int i = 0; i < natts; i++)
+		if (bms_is_member(i + 1 - FirstLowInvalidHeapAttributeNumber, numbers))
+			indexes = bms_add_member(indexes, i);
+	return indexes;
+}
+
 Constraints *
 constraints_create(Relation table, ExprContext *context)
 {
@@ -76,8 +90,10 @@ constraints_create(Relation table, ExprContext *context)
 		if (attribute->attisdropped || !attribute->attgenerated)
 			continue;
 		generated = palloc(sizeof(Generated));
-		*generated = (Generated) {i, attribute->attnotnull,
-								  constraints_prepare_default(table, attribute->attnum)};
+		*generated = (Generated) {
+			i, attribute->attnotnull,
+			columns_read(build_column_default(table, attribute->attnum), descriptor->natts),
+			constraints_prepare_default(table, attribute->attnum)};
 		constraints->generated = lappend(constraints->generated, generated);
 	}
 	for (int i = 0; descriptor->constr && i < descriptor->constr->num_check; i++)
@@ -124,14 +140,13 @@ show_datum(const TupleTableSlot *slot, int index)
 static void __attribute__((noreturn, cold))
 reject_check(const Check *check, const TupleTableSlot *slot)
 {
-	Bitmapset *read = NULL;
+	Bitmapset *read = columns_read(check->expression, slot->tts_nvalid);
 	StringInfoData values;
 	int shown = 0;
 
 	initStringInfo(&values);
-	pull_varattnos(check->expression, 1, &read);
 	for (int i = 0; i < slot->tts_nvalid && shown < MAX_SHOWN_COLUMNS; i++)
-		if (bms_is_member(i + 1 - FirstLowInvalidHeapAttributeNumber, read))
+		if (bms_is_member(i, read))
 			appendStringInfo(&values, "%s %s = %s", shown++ > 0 ? "," : ", with",
 							 NameStr(TupleDescAttr(slot->tts_tupleDescriptor, i)->attname),
 							 show_datum(slot, i));
@@ -141,8 +156,28 @@ reject_check(const Check *check, const TupleTableSlot *slot)
 }
 
 void
+constraints_refuse_unchanged(const Constraints *constraints, const Bitmapset *unchanged)
+{
+	TupleDesc descriptor = constraints->slot->tts_tupleDescriptor;
+	ListCell *cell;
+
+	foreach (cell, constraints->generated)
+	{
+		const Generated *generated = lfirst(cell);
+
+		if (bms_overlap(generated->inputs, unchanged))
+			reject(
+				ERRCODE_DATA_EXCEPTION,
+				errdetail(
+					"The generated column \"%s\" needs a value that Debezium left out as unchanged.",
+					NameStr(TupleDescAttr(descriptor, generated->index)->attname)),
+				errhint("Generate it in the table that the rows are written to."));
+	}
+}
+
+void
 constraints_apply(Constraints *constraints, Datum *values, bool *nulls, Rows *rows,
-				  bool allow_nulls)
+				  Exemption exemption)
 {
 	TupleTableSlot *slot = constraints->slot;
 	ListCell *cell;
@@ -161,13 +196,15 @@ constraints_apply(Constraints *constraints, Datum *values, bool *nulls, Rows *ro
 
 		if (!nulls[i])
 			values[i] = rows_keep(rows, datum, attribute->attbyval, attribute->attlen);
-		else if (generated->not_null && !allow_nulls)
+		else if (generated->not_null && exemption == EXEMPT_FROM_NOTHING)
 			reject(ERRCODE_NOT_NULL_VIOLATION,
 				   errdetail("The generated column \"%s\" is NOT NULL, and comes out as null.",
 							 NameStr(attribute->attname)));
 		slot->tts_values[i] = values[i];
 		slot->tts_isnull[i] = nulls[i];
 	}
+	if (exemption == EXEMPT_FROM_ALL)
+		return;
 	foreach (cell, constraints->checks)
 	{
 		const Check *check = lfirst(cell);

@@ -66,7 +66,7 @@ static Datum
 convert_varchar(Target *target, const Value *value, Rows *rows)
 {
 	/* No character is written in less than a byte. */
-	if (value->kind != VALUE_INTEGER && value->len <= target->typmod - VARHDRSZ)
+	if (value->kind == VALUE_STRING && value->len <= target->typmod - VARHDRSZ)
 		return convert_text(target, value, rows);
 	return convert_by_input_function(target, value, rows);
 }
@@ -112,13 +112,15 @@ convert_uuid(Target *target, const Value *value, Rows *rows)
 	if (value->kind == VALUE_STRING && value->len == UUID_TEXT_LENGTH &&
 		parse_uuid(value->data, &uuid))
 		return PointerGetDatum(memcpy(rows_alloc(rows, UUID_LEN), &uuid, UUID_LEN));
+	if (value->kind == VALUE_BYTES && (value->flags & VALUE_AVRO) && value->len == UUID_LEN)
+		return PointerGetDatum(memcpy(rows_alloc(rows, UUID_LEN), value->data, UUID_LEN));
 	text = text_trimmed(value);
 	trimmed = value_from_bytes(VALUE_STRING, text.data, text.len);
 	return convert_by_input_function(target, &trimmed, rows);
 }
 
-Bytes
-convert_from_base64(const Value *value)
+static Bytes
+from_base64(const Value *value)
 {
 	Bytes text = text_unescape(value);
 	char *digits = palloc(text.len + 1);
@@ -144,12 +146,16 @@ convert_from_base64(const Value *value)
 	return (Bytes) {decoded, len};
 }
 
+Bytes
+convert_to_bytes(const Value *value)
+{
+	return value->kind == VALUE_BYTES ? (Bytes) {value->data, value->len} : from_base64(value);
+}
+
 static Datum
 convert_bytea(Target *target, const Value *value, Rows *rows)
 {
-	if (value->kind == VALUE_BYTES)
-		return convert_to_varlena((Bytes) {value->data, value->len}, rows);
-	return convert_to_varlena(convert_from_base64(value), rows);
+	return convert_to_varlena(convert_to_bytes(value), rows);
 }
 
 static Converter
@@ -210,7 +216,7 @@ target_init(Target *target, Oid type, int32 typmod, const char *format, bool rep
 						.align = form->typalign,
 						.category = form->typcategory,
 						.replace_invalid = replace_invalid,
-						.format = convert_parse_time_format(format),
+						.format = convert_parse_format(format),
 						.domain = base == type ? InvalidOid : type,
 						.context = CurrentMemoryContext};
 	element = form->typelem;
@@ -223,12 +229,21 @@ target_init(Target *target, Oid type, int32 typmod, const char *format, bool rep
 		target_init(target->element, element, typmod, format, replace_invalid);
 	}
 	target->convert = choose_converter(target);
+	target->applies_format = format && !target->element && !target_is_dated(target);
 }
 
 bool
 target_is_dated(const Target *target)
 {
 	return target->convert == convert_dated;
+}
+
+Target *
+target_innermost(Target *target)
+{
+	while (target->element)
+		target = target->element;
+	return target;
 }
 
 void
@@ -250,22 +265,4 @@ target_failed_in_domain(Target *target)
 		target->checking_domain = false;
 	}
 	return failed;
-}
-
-/* A column that cannot use the unit itself gets the value spelt out, not the bare encoding. */
-Datum
-convert_with_unit(Target *target, const Value *value, Rows *rows)
-{
-	Value meant = *value;
-
-	if (value->kind == VALUE_ARRAY || value->kind == VALUE_OBJECT)
-		return target->convert(target, value, rows);
-
-	if (value->unit == UNIT_DECIMAL)
-		meant = convert_decimal_to_number(value);
-	else if (!convert_is_number(value))
-		meant.unit = UNIT_NONE;
-	else if (!target_is_dated(target) && target->category != TYPCATEGORY_NUMERIC)
-		meant = convert_time_to_string(value);
-	return target->convert(target, &meant, rows);
 }

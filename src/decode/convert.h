@@ -14,13 +14,14 @@ typedef struct Target Target;
 /* The value is neither missing nor null.  The Datum is in rows, or palloc'd if that is NULL. */
 typedef Datum (*Converter)(Target *target, const Value *value, Rows *rows);
 
-/* The column option format: a unit for numbers, or a template for to_timestamp, or neither. */
-typedef struct TimeFormat
+/* The column option format: a unit for what has none, or a template for to_timestamp, or neither.
+ */
+typedef struct Format
 {
 	Unit unit;
 	int16 scale;
 	text *template;
-} TimeFormat;
+} Format;
 
 /* A type, and how values become it. */
 struct Target
@@ -33,8 +34,10 @@ struct Target
 	char align;
 	char category;
 	bool replace_invalid;
-	TimeFormat format;
-	Target *element; /* of an array */
+	Format format;
+	bool applies_format; /* its converter knows nothing of the format */
+	bool from_debezium;	 /* which writes times that have no zone as if they were in UTC */
+	Target *element;	 /* of an array */
 
 	Oid domain; /* or InvalidOid */
 	void *domain_cache;
@@ -52,6 +55,15 @@ extern void target_init(Target *target, Oid type, int32 typmod, const char *form
 /* Whether the type is date, timestamp or timestamptz. */
 extern bool target_is_dated(const Target *target);
 
+/* The target itself, or what its arrays hold. */
+extern Target *target_innermost(Target *target);
+
+/* If the target's format does not suit its type, the types that it would suit; else NULL. */
+extern const char *target_format_needs(const Target *target);
+
+/* Raises unless the text is a value of the column option format. */
+extern void convert_validate_format(const char *format);
+
 /* Raises unless the target's domain allows the Datum. */
 extern void target_check_domain(Target *target, Datum datum, bool isnull);
 
@@ -68,8 +80,9 @@ convert_value(Target *target, const Value *value, Rows *rows, bool *isnull)
 
 	*isnull = value->kind == VALUE_NULL;
 	if (!*isnull)
-		datum = likely(value->unit == UNIT_NONE) ? target->convert(target, value, rows)
-												 : convert_with_unit(target, value, rows);
+		datum = likely(value->unit == UNIT_NONE && !target->applies_format)
+					? target->convert(target, value, rows)
+					: convert_with_unit(target, value, rows);
 	if (unlikely(OidIsValid(target->domain)))
 		target_check_domain(target, datum, *isnull);
 	return datum;
@@ -81,7 +94,9 @@ convert_value(Target *target, const Value *value, Rows *rows, bool *isnull)
 extern Datum convert_by_input_function(Target *target, const Value *value, Rows *rows);
 extern Datum convert_keep(const Target *target, Datum datum, Rows *rows);
 extern Datum convert_to_varlena(Bytes bytes, Rows *rows);
-extern Bytes convert_from_base64(const Value *value);
+
+/* Bytes as they are, or those of a string in base64. */
+extern Bytes convert_to_bytes(const Value *value);
 
 /* convert_number.c */
 extern Datum convert_integer(Target *target, const Value *value, Rows *rows);
@@ -103,11 +118,18 @@ extern bool convert_scale_number(const Value *value, int64 factor, int exponent,
 
 /* convert_time.c */
 extern Datum convert_dated(Target *target, const Value *value, Rows *rows);
-extern TimeFormat convert_parse_time_format(const char *format);
-extern void convert_validate_time_format(const char *format);
+
+/* Whether a to_timestamp template can read a date.  It may raise instead. */
+extern bool convert_template_is_usable(const char *format);
 
 /* The ISO 8601 string that a number with a unit of time stands for. */
 extern Value convert_time_to_string(const Value *value);
+
+/* convert_unit.c */
+extern Format convert_parse_format(const char *format);
+
+/* The plain number or string that a value with a unit stands for. */
+extern Value convert_spell_out(const Value *value);
 
 /* convert_nested.c */
 extern Datum convert_json(Target *target, const Value *value, Rows *rows);

@@ -13,14 +13,14 @@
 #include "utils/jsonb.h"
 
 #include "decode/convert.h"
-#include "decode/json.h"
+#include "decode/parts.h"
 #include "decode/reject.h"
 #include "decode/text.h"
 
 #define PARTS_BETWEEN_CHECKS 64
 
 static void
-count_part(int count)
+count_part(int64 count)
 {
 	if (count % PARTS_BETWEEN_CHECKS == PARTS_BETWEEN_CHECKS - 1)
 	{
@@ -35,6 +35,8 @@ as_document(const Value *value)
 {
 	Member root = {0};
 
+	if (value->kind == VALUE_FLOAT || (value->flags & VALUE_AVRO))
+		return avro_as_in_json(value);
 	if (value->kind != VALUE_BYTES)
 		return *value;
 	json_walk((Bytes) {value->data, value->len}, 0, "value", &root);
@@ -72,6 +74,7 @@ jsonb_scalar(const Target *target, const Value *value)
 			return (JsonbValue) {.type = jbvBool, .val.boolean = value->data[0] == 't'};
 		case VALUE_NUMBER:
 		case VALUE_INTEGER:
+		case VALUE_FLOAT:
 			return (JsonbValue) {.type = jbvNumeric,
 								 .val.numeric = DatumGetNumeric(convert_number_to_numeric(value))};
 		default:
@@ -81,49 +84,75 @@ jsonb_scalar(const Target *target, const Value *value)
 	}
 }
 
+typedef struct JsonbBuilder
+{
+	const Target *target;
+	JsonbParseState *state;
+	JsonbValue *closed; /* the container that was closed last */
+	bool after_key;
+	int64 count;
+	Size text_bytes;
+} JsonbBuilder;
+
+/* Takes a bracket, or zero with a key or a scalar. */
+static void
+add_token(JsonbBuilder *builder, char bracket, const Value *scalar)
+{
+	JsonbParseState **state = &builder->state;
+	bool is_key = false;
+
+	count_part(builder->count++);
+	if (bracket == '{' || bracket == '[')
+		pushJsonbValue(state, bracket == '{' ? WJB_BEGIN_OBJECT : WJB_BEGIN_ARRAY, NULL);
+	else if (bracket != '\0')
+		builder->closed =
+			pushJsonbValue(state, bracket == '}' ? WJB_END_OBJECT : WJB_END_ARRAY, NULL);
+	else
+	{
+		JsonbValue part = jsonb_scalar(builder->target, scalar);
+
+		is_key = !builder->after_key && *state && (*state)->contVal.type == jbvObject;
+		pushJsonbValue(state, is_key ? WJB_KEY : builder->after_key ? WJB_VALUE : WJB_ELEM, &part);
+	}
+	builder->after_key = is_key;
+}
+
+static void
+add_avro_token(char token, const Value *value, void *arg)
+{
+	JsonbBuilder *builder = arg;
+	Value scalar = value ? avro_as_in_json(value) : (Value) {0};
+
+	/* The schema's names are not copied until the end, when it would be too late to count them. */
+	if (scalar.kind == VALUE_STRING && (builder->text_bytes += scalar.len) > MAX_DECODED_BYTES)
+		reject_decoded_size();
+	add_token(builder, value ? '\0' : token, &scalar);
+}
+
 static JsonbValue *
 jsonb_container(const Target *target, const Value *container)
 {
-	JsonbParseState *state = NULL;
+	JsonbBuilder builder = {.target = target};
 	JsonReader reader;
 	Value scalar = {0};
-	bool after_key = false;
-	char bracket = container->data[0];
 
-	json_open(&reader, container);
-	for (int count = 0;; count++, bracket = json_next_token(&reader, &scalar))
+	if (container->flags & VALUE_AVRO)
 	{
-		bool is_key = false;
-
-		count_part(count);
-		if (bracket == '{' || bracket == '[')
-			pushJsonbValue(&state, bracket == '{' ? WJB_BEGIN_OBJECT : WJB_BEGIN_ARRAY, NULL);
-		else if (bracket != '\0')
-		{
-			JsonbValue *closed =
-				pushJsonbValue(&state, bracket == '}' ? WJB_END_OBJECT : WJB_END_ARRAY, NULL);
-
-			if (state == NULL)
-				return closed;
-		}
-		else
-		{
-			JsonbValue part = jsonb_scalar(target, &scalar);
-
-			is_key = !after_key && state && state->contVal.type == jbvObject;
-			pushJsonbValue(&state, is_key ? WJB_KEY : after_key ? WJB_VALUE : WJB_ELEM, &part);
-		}
-		after_key = is_key;
+		avro_visit(container, add_avro_token, &builder);
+		return builder.closed;
 	}
+	json_open(&reader, container);
+	for (add_token(&builder, container->data[0], &scalar); builder.state != NULL;)
+		add_token(&builder, json_next_token(&reader, &scalar), &scalar);
+	return builder.closed;
 }
 
 Datum
 convert_jsonb(Target *target, const Value *value, Rows *rows)
 {
 	Value document = as_document(value);
-	JsonbValue tree = document.kind == VALUE_OBJECT || document.kind == VALUE_ARRAY
-						  ? *jsonb_container(target, &document)
-						  : jsonb_scalar(target, &document);
+	JsonbValue tree = value_is_container(&document) ? *jsonb_container(target, &document)
+													: jsonb_scalar(target, &document);
 
 	return convert_keep(target, JsonbPGetDatum(JsonbValueToJsonb(&tree)), rows);
 }
@@ -175,12 +204,12 @@ static void
 add_dimension(ArrayBuilder *array, const Value *value, int dimension)
 {
 	Value element = {.unit = value->unit, .scale = value->scale};
-	JsonReader reader;
+	Parts parts;
 	int length = 0;
 
 	if (dimension == MAXDIM)
 		reject_shape(array);
-	for (json_open(&reader, value); json_next_element(&reader, &element); length++)
+	for (parts_open(&parts, value); parts_next_element(&parts, &element); length++)
 	{
 		if (element.kind == VALUE_ARRAY && array->nests)
 			add_dimension(array, &element, dimension + 1);

@@ -73,10 +73,8 @@ scan_exponent(const char *at, const char *end, Decimal *number)
 }
 
 static pg_attribute_always_inline bool
-scan_number(const Value *value, Decimal *number)
+scan_text(Bytes text, Decimal *number)
 {
-	Bytes text =
-		value->kind == VALUE_NUMBER ? (Bytes) {value->data, value->len} : text_trimmed(value);
 	const char *at = text.data;
 	const char *end = at + text.len;
 	const char *first;
@@ -93,6 +91,21 @@ scan_number(const Value *value, Decimal *number)
 	if (at - first == has_point)
 		return false;
 	return at == end || ((*at == 'e' || *at == 'E') && scan_exponent(at + 1, end, number));
+}
+
+static pg_attribute_always_inline bool
+scan_number(const Value *value, Decimal *number)
+{
+	if (value->kind == VALUE_INTEGER)
+	{
+		uint64 bits = (uint64) value->integer;
+
+		*number = (Decimal) {value->integer < 0 ? 0 - bits : bits, 0, value->integer < 0, false};
+		return true;
+	}
+	return scan_text(value->kind == VALUE_NUMBER ? (Bytes) {value->data, value->len}
+												 : text_trimmed(value),
+					 number);
 }
 
 typedef enum Whole
@@ -168,6 +181,13 @@ convert_word(Target *target, const Value *value, Rows *rows)
 	Bytes text = text_trimmed(value);
 	size_t sign = text.len > 0 && (text.data[0] == '-' || text.data[0] == '+');
 
+	if (text_is(value, "POSITIVE_INFINITY") || text_is(value, "NEGATIVE_INFINITY"))
+	{
+		/* Debezium's spelling. */
+		Value word = value_from_text(VALUE_STRING, text.data[0] == 'P' ? "inf" : "-inf");
+
+		return convert_by_input_function(target, &word, rows);
+	}
 	if (text.len < sign + 3 || (pg_strncasecmp(text.data + sign, "inf", 3) != 0 &&
 								(text.len != 3 || pg_strncasecmp(text.data, "nan", 3) != 0)))
 		reject_non_number(value);
@@ -181,6 +201,10 @@ convert_float(Target *target, const Value *value, Rows *rows)
 	Decimal number;
 	int magnitude;
 
+	if (value->kind == VALUE_FLOAT && target->type == FLOAT8OID)
+		return convert_keep(target, Float8GetDatum(value->real), rows);
+	if (value->kind == VALUE_FLOAT && value->len == sizeof(float))
+		return Float4GetDatum((float) value->real);
 	if (!scan_number(value, &number))
 		return convert_word(target, value, rows);
 
@@ -249,7 +273,7 @@ convert_boolean(Target *target, const Value *value, Rows *rows)
 
 	if (value->kind == VALUE_BOOLEAN)
 		return BoolGetDatum(value->data[0] == 't');
-	if (value->kind == VALUE_NUMBER && scan_number(value, &number) &&
+	if (value->kind != VALUE_STRING && value->kind != VALUE_BYTES && scan_number(value, &number) &&
 		to_int64(number, &integer) == WHOLE && (integer == 0 || integer == 1))
 		return BoolGetDatum(integer == 1);
 
@@ -265,15 +289,13 @@ convert_is_number(const Value *value)
 {
 	Decimal number;
 
-	return value->kind == VALUE_INTEGER || value->kind == VALUE_NUMBER ||
-		   scan_number(value, &number);
+	return value->kind == VALUE_NUMBER || scan_number(value, &number);
 }
 
 static Datum
 numeric_power_of_ten(int exponent)
 {
-	char *text = psprintf("1e%d", exponent);
-	Value power = value_from_bytes(VALUE_NUMBER, text, strlen(text));
+	Value power = value_from_text(VALUE_NUMBER, psprintf("1e%d", exponent));
 
 	return convert_number_to_numeric(&power);
 }
@@ -359,11 +381,10 @@ convert_decimal_to_number(const Value *value)
 
 	/* Kafka Connect can be set to write its decimals as plain numbers. */
 	number.unit = UNIT_NONE;
-	if (value->kind == VALUE_NUMBER)
+	if (value->kind == VALUE_NUMBER || value->kind == VALUE_INTEGER || value->kind == VALUE_FLOAT)
 		return number;
 
-	bytes =
-		value->kind == VALUE_BYTES ? (Bytes) {value->data, value->len} : convert_from_base64(value);
+	bytes = convert_to_bytes(value);
 	if (value->scale == SCALE_UNKNOWN)
 		reject_value(value, ERRCODE_DATA_EXCEPTION, "is a decimal whose schema gives no scale",
 					 NULL);
@@ -378,5 +399,5 @@ convert_decimal_to_number(const Value *value)
 		text = psprintf("%.*s.%s", (int) (end - text) - fraction, text, end - fraction);
 	else if (value->scale < 0)
 		text = psprintf("%se%d", text, -value->scale);
-	return value_from_bytes(VALUE_NUMBER, text, strlen(text));
+	return value_from_text(VALUE_NUMBER, text);
 }

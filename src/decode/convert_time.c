@@ -23,6 +23,10 @@
 #include "decode/text.h"
 
 #define MICROSECOND_DIGITS 6
+
+/* Java has no infinite times.  Its drivers write them as years beyond this, the last of a date. */
+#define LAST_YEAR 5874897
+
 #define TEMPLATE_HINT                                                                              \
 	"Set the column's option format to a to_timestamp template, such as 'DD/MM/YYYY HH24:MI'."
 
@@ -31,16 +35,6 @@ typedef struct Moment
 	Timestamp time;
 	bool zoned; /* the time is in UTC, rather than on a wall clock */
 } Moment;
-
-static const struct
-{
-	const char *name;
-	TimeFormat format;
-} epoch_formats[] = {
-	{"epoch_s", {UNIT_INSTANT, 0}},	 {"epoch_ms", {UNIT_INSTANT, 3}},
-	{"epoch_us", {UNIT_INSTANT, 6}}, {"epoch_ns", {UNIT_INSTANT, 9}},
-	{"epoch_days", {UNIT_DAYS, 0}},
-};
 
 static void __attribute__((noreturn, cold))
 reject_range(const Value *value)
@@ -130,6 +124,32 @@ parse_iso(Bytes text, bool keep_fraction, Moment *moment)
 	moment->time += hour * USECS_PER_HOUR + minute * USECS_PER_MINUTE + second * USECS_PER_SEC +
 					(keep_fraction ? fraction : 0);
 	return at && parse_iso_zone(at, end, moment);
+}
+
+/*
+ * ISO 8601's years with a sign, in which 1 BC is zero.  The calendar repeats every 400 years, so
+ * the rest is read as if it were in a year of four digits.
+ */
+static bool
+parse_iso_signed_year(const Value *value, Bytes text, Moment *moment)
+{
+	const int64 cycle = INT64CONST(146097) * USECS_PER_DAY;
+	char *copy = pnstrdup(text.data, Min(text.len, MAXDATELEN));
+	char *rest;
+	int64 year = strtoi64(copy, &rest, 10);
+	int64 shift;
+
+	if (strlen(copy) != text.len || (*copy != '+' && *copy != '-') || rest - copy < 5 ||
+		rest - copy > 11 ||
+		!parse_iso(text_bytes(psprintf("%d%s", (int) (2000 + year % 400), rest)), true, moment))
+		return false;
+	if (year > LAST_YEAR || year < -LAST_YEAR)
+		moment->time = year > 0 ? DT_NOEND : DT_NOBEGIN;
+	else if (pg_mul_s64_overflow(year / 400 - 5, cycle, &shift) ||
+			 pg_add_s64_overflow(moment->time, shift, &moment->time) ||
+			 !IS_VALID_TIMESTAMP(moment->time))
+		reject_range(value);
+	return true;
 }
 
 static size_t
@@ -288,14 +308,33 @@ read_microseconds(const Value *value, Unit unit, int scale)
 	return microseconds;
 }
 
+/* The counts that Debezium has for infinity: of days, of milliseconds and of microseconds. */
+static bool
+is_endless(const Value *value, Unit unit, int scale, Timestamp *time)
+{
+	int64 count;
+
+	if (scale > MICROSECOND_DIGITS || !convert_scale_number(value, 1, 0, &count))
+		return false;
+	*time = count > 0 ? DT_NOEND : DT_NOBEGIN;
+	if (unit == UNIT_DAYS)
+		return count == 2146033979 || count == -2147472691;
+	return count == INT64CONST(9223372036825200000) || count == INT64CONST(-9223372036832400000) ||
+		   count == PG_INT64_MAX || count == PG_INT64_MIN;
+}
+
 static Moment
 read_epoch(const Value *value, Unit unit, int scale)
 {
 	Moment moment = {.zoned = unit == UNIT_INSTANT};
 
-	if (unit == UNIT_TIME_OF_DAY)
-		reject_value(value, ERRCODE_INVALID_DATETIME_FORMAT, "is a time of day, with no date",
-					 "Make the column time.");
+	if (unit == UNIT_TIME_OF_DAY || unit == UNIT_DURATION)
+		reject_value(value, ERRCODE_INVALID_DATETIME_FORMAT,
+					 unit == UNIT_DURATION ? "is a length of time"
+										   : "is a time of day, with no date",
+					 unit == UNIT_DURATION ? "Make the column interval." : "Make the column time.");
+	if (value->unit != UNIT_NONE && is_endless(value, unit, scale, &moment.time))
+		return moment;
 	if (pg_add_s64_overflow(read_microseconds(value, unit, scale), UNIX_EPOCH, &moment.time) ||
 		!IS_VALID_TIMESTAMP(moment.time))
 		reject_range(value);
@@ -305,20 +344,28 @@ read_epoch(const Value *value, Unit unit, int scale)
 static Moment
 read_moment(const Target *target, const Value *value)
 {
+	/* The message's own schema knows better than the table what this producer meant. */
+	Format count = value->unit > UNIT_UNKNOWN && !value_is_container(value)
+					   ? (Format) {value->unit, value->scale}
+					   : target->format;
 	Moment moment;
 	Bytes text;
 
-	/* The message's own schema knows better than the table what this producer meant. */
-	if (value->unit != UNIT_NONE && value->kind != VALUE_ARRAY && value->kind != VALUE_OBJECT)
-		return read_epoch(value, value->unit, value->scale);
-	if (target->format.unit != UNIT_NONE)
-		return read_epoch(value, target->format.unit, target->format.scale);
+	if (count.unit != UNIT_NONE)
+	{
+		moment = read_epoch(value, count.unit, count.scale);
+		if (target->from_debezium && target->type != TIMESTAMPTZOID)
+			moment.zoned = false;
+		return moment;
+	}
 	if (target->format.template)
 		return read_by_template(value, target->format.template);
 
 	/* Rounding must not carry the last instant of a day into the next date. */
 	text = text_trimmed(value);
 	if (likely(parse_iso(text, target->type != DATEOID, &moment)))
+		return moment;
+	if (parse_iso_signed_year(value, text, &moment))
 		return moment;
 	return read_unusual(value, text);
 }
@@ -347,7 +394,15 @@ convert_time_to_string(const Value *value)
 	struct pg_tm fields;
 	fsec_t fraction;
 
-	if (value->unit == UNIT_TIME_OF_DAY)
+	if (value->unit == UNIT_DURATION)
+	{
+		int64 length = read_microseconds(value, value->unit, value->scale);
+		struct pg_itm span;
+
+		interval2itm((Interval) {.time = length}, &span);
+		EncodeInterval(&span, INTSTYLE_ISO_8601, text);
+	}
+	else if (value->unit == UNIT_TIME_OF_DAY)
 	{
 		int64 time = read_microseconds(value, value->unit, value->scale);
 
@@ -360,6 +415,8 @@ convert_time_to_string(const Value *value)
 	{
 		Moment moment = read_epoch(value, value->unit, value->scale);
 
+		if (TIMESTAMP_NOT_FINITE(moment.time))
+			return value_from_text(VALUE_STRING, moment.time > 0 ? "infinity" : "-infinity");
 		if (timestamp2tm(moment.time, NULL, &fields, &fraction, NULL, NULL) != 0)
 			reject_range(value);
 		fields.tm_isdst = 0;
@@ -368,18 +425,7 @@ convert_time_to_string(const Value *value)
 		else
 			EncodeDateTime(&fields, fraction, moment.zoned, 0, NULL, USE_XSD_DATES, text);
 	}
-	return value_from_bytes(VALUE_STRING, text, strlen(text));
-}
-
-TimeFormat
-convert_parse_time_format(const char *format)
-{
-	if (format == NULL)
-		return (TimeFormat) {UNIT_NONE};
-	for (size_t i = 0; i < lengthof(epoch_formats); i++)
-		if (strcmp(format, epoch_formats[i].name) == 0)
-			return epoch_formats[i].format;
-	return (TimeFormat) {.template = cstring_to_text(format)};
+	return value_from_text(VALUE_STRING, text);
 }
 
 static void
@@ -390,41 +436,24 @@ template_error_context(void *format)
 }
 
 /* A template that cannot read back what it wrote would reject every event. */
-void
-convert_validate_time_format(const char *format)
+bool
+convert_template_is_usable(const char *format)
 {
 	ErrorContextCallback context = {error_context_stack, template_error_context,
 									unconstify(char *, format)};
-	text *template = convert_parse_time_format(format).template;
-	const char *month = strstr(asc_tolower(format, strlen(format)), "mm");
-	bool usable = false;
+	text *template = cstring_to_text(format);
 
-	if (template == NULL)
-		return;
-	if (month && strstr(month + 2, "mm"))
-		ereport(
-			ERROR, errcode(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE),
-			errmsg("invalid value for option \"format\": \"%s\"", format),
-			errhint(
-				"In a to_timestamp template MM is the month, in either case. Minutes are MI, and hours HH24."));
-	if (format[0] != '\0' && pg_strncasecmp(format, "epoch", 5) != 0)
-	{
-		/* A Wednesday in September, so that no name is padded. */
-		Timestamp sample = call_input_function(timestamptz_in, "2027-09-15 10:34:56");
-		Datum written;
-		Moment moment;
+	/* A Wednesday in September, so that no name is padded. */
+	Timestamp sample = call_input_function(timestamptz_in, "2027-09-15 10:34:56");
+	Datum written;
+	Moment moment;
+	bool usable;
 
-		error_context_stack = &context;
-		written = DirectFunctionCall2Coll(timestamptz_to_char, DEFAULT_COLLATION_OID,
-										  TimestampTzGetDatum(sample), PointerGetDatum(template));
-		usable = parse_by_template(DatumGetTextPP(written), template, &moment) &&
-				 abs(year_of(moment.time) - year_of(sample)) <= 1;
-		error_context_stack = context.previous;
-	}
-	if (!usable)
-		ereport(
-			ERROR, errcode(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE),
-			errmsg("invalid value for option \"format\": \"%s\"", format),
-			errhint(
-				"Use 'epoch_s', 'epoch_ms', 'epoch_us', 'epoch_ns', 'epoch_days', or a to_timestamp template that has a year."));
+	error_context_stack = &context;
+	written = DirectFunctionCall2Coll(timestamptz_to_char, DEFAULT_COLLATION_OID,
+									  TimestampTzGetDatum(sample), PointerGetDatum(template));
+	usable = parse_by_template(DatumGetTextPP(written), template, &moment) &&
+			 abs(year_of(moment.time) - year_of(sample)) <= 1;
+	error_context_stack = context.previous;
+	return usable;
 }

@@ -1,5 +1,5 @@
 /*
- * Messages to rows: the loops over messages, rows and columns, and what happens after an error.
+ * Messages to rows: the loops over messages and their rows, and what happens after an error.
  *
  * A bad message raises an error wherever its fault is found.  The one handler, around a whole run
  * of messages, takes back the message's rows and words the error from what the decoder was doing,
@@ -20,38 +20,9 @@
 #include "utils/timestamp.h"
 
 #include "base/options.h"
-#include "decode/columns.h"
-#include "decode/constraints.h"
-#include "decode/reject.h"
+#include "decode/state.h"
 
 static const char *const invalid_text_choices[] = {"reject", "replace", NULL};
-
-struct Decoder
-{
-	const char *table_name;
-	Payload payload;
-	Column *columns; /* those that are neither dropped nor generated */
-	int ncolumns;
-	Constraints *constraints; /* or NULL */
-	bool keeps_tombstones;
-	bool needs_a_key; /* a row in which no column finds its key is not this table's */
-	AttrNumber event_time;
-	Oid event_time_type;
-	int64 objects_seen;
-
-	ExprContext *expression_context;
-	MemoryContext row_context; /* the former's, and current while a row is made */
-	MemoryContext message_context;
-
-	/* Where the work has got to.  It is here, not on the stack, to be read after an error. */
-	const Message *message;
-	int position;
-	RowsMark mark;
-	Stage stage;
-	Column *column;
-	const Value *value;
-	Value metadata;
-};
 
 void
 decoder_validate_table_options(List *options)
@@ -84,7 +55,8 @@ Decoder *
 decoder_create(Relation table, Oid user)
 {
 	TupleDesc descriptor = RelationGetDescr(table);
-	List *options = GetForeignTable(RelationGetRelid(table))->options;
+	const ForeignTable *foreign = GetForeignTable(RelationGetRelid(table));
+	List *options = foreign->options;
 	const char *invalid_text = payload_choice(options, "invalid_text", invalid_text_choices);
 	const char *event_time = options_find(options, "event_time");
 	Decoder *decoder = palloc0(sizeof(Decoder));
@@ -108,155 +80,27 @@ decoder_create(Relation table, Oid user)
 			continue;
 		column_init(column, table, i, &decoder->payload,
 					invalid_text && strcmp(invalid_text, "replace") == 0);
+		if (column->source == SOURCE_UNCHANGED)
+		{
+			Column *list = palloc(sizeof(Column));
+
+			*list = *column;
+			decoder->unchanged_lists = lappend(decoder->unchanged_lists, list);
+			continue;
+		}
 		decoder->ncolumns++;
 		decoder->keeps_tombstones |= column->source == SOURCE_TOMBSTONE;
-		reads_value |= column->source == SOURCE_VALUE;
-		has_default |= column->source == SOURCE_VALUE && column->default_value;
+		reads_value |= column_must_match(column, &decoder->payload);
+		has_default |= column_must_match(column, &decoder->payload) && column->default_value;
 	}
+	payload_open_registry(&decoder->payload, foreign->serverid, user);
+	if (decoder->payload.debezium)
+		decoder->descriptor = CreateTupleDescCopy(descriptor);
 	decoder->needs_a_key = reads_value && !has_default;
 	decoder->constraints = constraints_create(table, decoder->expression_context);
 	if (event_time)
 		find_event_time(decoder, table, event_time);
 	return decoder;
-}
-
-/* Asked before any column is converted, so that a stranger is not blamed on a NOT NULL. */
-static bool
-some_column_finds_key(Decoder *decoder)
-{
-	for (int i = 0; i < decoder->ncolumns; i++)
-	{
-		const Value *value;
-
-		decoder->column = &decoder->columns[i];
-		if (decoder->column->source != SOURCE_VALUE)
-			continue;
-		value = column_read_member(decoder->column);
-		if (value == NULL || value->kind != VALUE_MISSING)
-			return true;
-	}
-	decoder->column = NULL;
-	return false;
-}
-
-static Datum
-evaluate_default(Decoder *decoder, Column *column, Rows *rows, bool *isnull)
-{
-	Datum datum;
-
-	decoder->stage = STAGE_DEFAULT;
-	datum = ExecEvalExpr(column->default_value, decoder->expression_context, isnull);
-	decoder->stage = STAGE_CONVERT;
-	return *isnull ? (Datum) 0 : convert_keep(&column->target, datum, rows);
-}
-
-static void __attribute__((noreturn, cold))
-reject_null(const Column *column, bool missing)
-{
-	const char *nearest = NULL;
-
-	if (!missing)
-		reject(ERRCODE_NOT_NULL_VIOLATION,
-			   errdetail("The value is null, and the column is NOT NULL."),
-			   errhint("Drop the column's NOT NULL if such messages are valid."));
-	if (column->path.root && !column->found)
-		nearest = member_nearest_key(path_end(&column->path));
-	reject(
-		ERRCODE_NOT_NULL_VIOLATION,
-		errdetail("The message has no value for it, and the column is NOT NULL."),
-		nearest
-			? errhint("If the key \"%s\" is meant, name it in the column's option path.", nearest)
-			: errhint(
-				  "Give the column a DEFAULT, or drop its NOT NULL, if such messages are valid."));
-}
-
-static pg_attribute_always_inline Datum
-decode_column(Decoder *decoder, Column *column, bool tombstone, Rows *rows, bool *isnull)
-{
-	static const Value null = {.kind = VALUE_NULL};
-	const Value *value = &decoder->metadata;
-	bool missing;
-	Datum datum = (Datum) 0;
-
-	*isnull = true;
-	if (unlikely(tombstone) && column->source <= SOURCE_RAW)
-		return datum;
-
-	decoder->column = column;
-	if (column->path.root)
-		value = column_read_member(column);
-	else
-		decoder->metadata = column_read_metadata(column, decoder->message, tombstone);
-
-	missing = value == NULL || value->kind == VALUE_MISSING;
-	decoder->value = missing ? &null : value;
-	if (likely(!missing))
-	{
-		column->found = true;
-		datum = convert_value(&column->target, value, rows, isnull);
-	}
-	else if (column->default_value)
-		datum = evaluate_default(decoder, column, rows, isnull);
-	else if (column->source >= SOURCE_KEY_PATH && decoder->message->topic == NULL)
-		return datum;
-	else if (OidIsValid(column->target.domain))
-		target_check_domain(&column->target, datum, true);
-
-	if (unlikely(*isnull && column->not_null))
-		reject_null(column, missing);
-	return datum;
-}
-
-/* A copy, so that the rows' size is that of what their reader will handle. */
-static Datum
-repeat_column(Decoder *decoder, Column *column, Size cell_above, Rows *rows, bool *isnull)
-{
-	decoder->column = column;
-	decoder->value = NULL;
-	*isnull = rows->nulls[cell_above];
-	return *isnull ? (Datum) 0 : convert_keep(&column->target, rows->values[cell_above], rows);
-}
-
-static void
-decode_row(Decoder *decoder, bool tombstone, Rows *rows)
-{
-	const Column *end = decoder->columns + decoder->ncolumns;
-	bool follows_another = rows->count > decoder->mark.count;
-	Size first = rows_add(rows, decoder->position);
-	Datum *values = rows->values + first;
-	bool *nulls = rows->nulls + first;
-
-	if (decoder->payload.value.wanted && !tombstone)
-	{
-		decoder->objects_seen++;
-		if (decoder->needs_a_key && !some_column_finds_key(decoder))
-			payload_reject_unknown_row(&decoder->payload);
-	}
-	if (decoder->ncolumns < rows->natts)
-	{
-		memset(values, 0, rows->natts * sizeof(Datum));
-		memset(nulls, true, rows->natts * sizeof(bool));
-	}
-
-	decoder->stage = STAGE_CONVERT;
-	for (Column *column = decoder->columns; column < end; column++)
-	{
-		int i = column->index;
-
-		if (follows_another && column->repeats)
-			values[i] = repeat_column(decoder, column, first - rows->natts + i, rows, &nulls[i]);
-		else
-			values[i] = decode_column(decoder, column, tombstone, rows, &nulls[i]);
-	}
-	decoder->column = NULL;
-	decoder->value = NULL;
-
-	if (decoder->constraints)
-	{
-		decoder->stage = STAGE_EXPRESSION;
-		constraints_apply(decoder->constraints, values, nulls, rows, tombstone);
-	}
-	decoder->stage = STAGE_READ;
 }
 
 static inline void
@@ -291,7 +135,7 @@ decode_message(Decoder *decoder, Rows *rows)
 	if (tombstone || !payload->has_rows)
 	{
 		enter_afresh(decoder->row_context);
-		decode_row(decoder, tombstone, rows);
+		row_decode(decoder, tombstone, rows);
 	}
 	else if (payload_open_rows(payload))
 	{
@@ -299,7 +143,7 @@ decode_message(Decoder *decoder, Rows *rows)
 			 enter_afresh(decoder->row_context))
 		{
 			CHECK_FOR_INTERRUPTS();
-			decode_row(decoder, false, rows);
+			row_decode(decoder, false, rows);
 		}
 	}
 }
@@ -372,6 +216,20 @@ blame_message(Decoder *decoder, Rows *rows, ErrorData *cause, MemoryContext call
 	return reject_finish(cause, decoder->table_name, column ? column->name : NULL, value, caller);
 }
 
+/* The schemas that the rest of the run needs are fetched with the one that was missed. */
+static void
+foresee_schemas(Decoder *decoder, const Run *run)
+{
+	MemoryContext caller = CurrentMemoryContext;
+
+	for (int i = decoder->position; i < run->count; i++)
+	{
+		enter_afresh(decoder->message_context);
+		payload_foresee(&decoder->payload, &run->messages[i]);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
 /* Decodes until the run ends or a message is bad, and returns that message's error or NULL. */
 static ErrorData *
 try_messages(Decoder *decoder, const Run *run)
@@ -400,6 +258,8 @@ try_messages(Decoder *decoder, const Run *run)
 		ReleaseCurrentSubTransaction();
 	CurrentResourceOwner = owner;
 	MemoryContextSwitchTo(caller);
+	if (error && error->sqlerrcode == ERRCODE_SCHEMA_NOT_CACHED)
+		foresee_schemas(decoder, run);
 	if (error)
 		error = blame_message(decoder, run->rows, error, caller);
 

@@ -23,6 +23,7 @@ typedef struct Rows
 	Datum *values;
 	bool *nulls;
 	int *message_index; /* each row's message, as an index into the array that was decoded */
+	char *operations;	/* each row's op if it is of a change event, else zero */
 	int tombstones;		/* null values that were skipped, the table having no column for them */
 
 	/* The rest is the decoder's own: see rows.h. */
@@ -41,7 +42,7 @@ extern void rows_reset(Rows *rows);
 static inline Size
 rows_size(const Rows *rows)
 {
-	Size row_bytes = rows->natts * (sizeof(Datum) + sizeof(bool)) + sizeof(int);
+	Size row_bytes = rows->natts * (sizeof(Datum) + sizeof(bool)) + sizeof(int) + sizeof(char);
 
 	return rows->count * row_bytes + rows->block_bytes - (rows->end - rows->free);
 }
@@ -79,6 +80,12 @@ extern int decoder_decode(Decoder *decoder, const Message *messages, int count, 
 #define ERRCODE_SCHEMA_NOT_CACHED MAKE_SQLSTATE('E', 'I', '0', '0', '4')
 extern void decoder_defer_fetches(void);
 extern bool decoder_fetch_deferred(void);
+
+/*
+ * For two rows of one key, the second of which is the next after earlier: gives its columns that
+ * Debezium left out as unchanged the values that they have there.
+ */
+extern void decoder_inherit_unchanged(Decoder *decoder, Rows *rows, int row, int earlier);
 
 /* MessageHeaders as an object of strings, in which what the database cannot hold is replaced. */
 extern Datum decoder_headers_jsonb(List *headers);

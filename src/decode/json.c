@@ -16,9 +16,6 @@
 #include "decode/json.h"
 #include "decode/reject.h"
 
-/* Real documents are shallower than this, and do not pay for checks of the stack. */
-#define UNCHECKED_NESTING 16
-
 #define EACH_BYTE(byte) (UINT64CONST(0x0101010101010101) * (byte))
 
 static void read_container(JsonReader *reader, Member *member, Value *value, int depth);
@@ -32,10 +29,15 @@ reject_syntax(const JsonReader *reader, const char *expected)
 		reject(ERRCODE_INVALID_TEXT_REPRESENTATION,
 			   errdetail("The %s is not valid JSON: expected %s at byte %d, but it ends there.",
 						 reader->what, expected, position));
-	reject(ERRCODE_INVALID_TEXT_REPRESENTATION,
-		   errdetail("The %s is not valid JSON: expected %s at byte %d, but found: %s",
-					 reader->what, expected, position,
-					 reject_show_bytes(reader->at, Min(reader->end - reader->at, 24))));
+	reject(
+		ERRCODE_INVALID_TEXT_REPRESENTATION,
+		errdetail("The %s is not valid JSON: expected %s at byte %d, but found: %s", reader->what,
+				  expected, position,
+				  reject_show_bytes(reader->at, Min(reader->end - reader->at, 24))),
+		(uint8) reader->lexer.input[0] <= 1
+			? errhint(
+				  "If it is Avro, set the table's option format to 'avro'. Protobuf is not supported.")
+			: 0);
 }
 
 static void
@@ -299,16 +301,6 @@ read_elements(JsonReader *reader, Member *wanted, int depth)
 }
 
 static void
-check_nesting(const JsonReader *reader, int depth)
-{
-	if (depth > MAX_NESTING)
-		reject(ERRCODE_DATA_EXCEPTION,
-			   errdetail("The %s is nested more than %d levels deep at byte %d.", reader->what,
-						 MAX_NESTING, (int) (reader->at - reader->lexer.input)));
-	check_stack_depth();
-}
-
-static void
 read_container(JsonReader *reader, Member *member, Value *value, int depth)
 {
 	const char *start = reader->at++;
@@ -316,7 +308,7 @@ read_container(JsonReader *reader, Member *member, Value *value, int depth)
 	char closing = is_object ? '}' : ']';
 
 	if (unlikely(depth > UNCHECKED_NESTING))
-		check_nesting(reader, depth);
+		reject_if_too_deep(depth, reader->what, (int) (reader->at - reader->lexer.input));
 	CHECK_FOR_INTERRUPTS();
 	if (member)
 		member_forget_children(member);

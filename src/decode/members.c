@@ -288,14 +288,14 @@ member_nearest_key(const Member *member)
 }
 
 void
-member_forget_units(Member *member)
+member_set_units(Member *member, Unit unit)
 {
 	check_stack_depth();
-	member->value.unit = UNIT_NONE;
+	member->value.unit = unit;
 	for (Member *child = member->keys; child; child = child->sibling)
-		member_forget_units(child);
+		member_set_units(child, unit);
 	for (Member *child = member->indexes; child; child = child->sibling)
-		member_forget_units(child);
+		member_set_units(child, unit);
 	if (member->each)
-		member_forget_units(member->each);
+		member_set_units(member->each, unit);
 }

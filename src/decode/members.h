@@ -36,7 +36,7 @@ struct Member
 	Member *keys;	 /* the children that an object has, exact and loose */
 	Member *indexes; /* the children that an array has, in order */
 	Member *sibling;
-	Member *each; /* the root that the array's elements are walked from, if they are the rows */
+	Member *each; /* the root that the rows are walked from, if they are it or its elements */
 
 	Member *parent;
 	Bytes name; /* of a child by key, in UTF-8; folded if it is loose */
@@ -51,6 +51,7 @@ struct Member
 	struct names_hash *names;
 	KnownKey *first_key; /* the key that came first last time */
 	List *known_keys;
+	struct AvroBinding *avro_bindings;
 };
 
 /* The tree lives in the memory context that is current when its root is made. */
@@ -75,8 +76,8 @@ extern void member_set_loose(Member *loose, const Value *key, const Value *value
 /* Of the keys seen that nothing wants, the one most like the first never seen on the way here. */
 extern const char *member_nearest_key(const Member *member);
 
-/* Takes the unit from the member and all below it. */
-extern void member_forget_units(Member *member);
+/* Gives the member and all below it one unit. */
+extern void member_set_units(Member *member, Unit unit);
 
 static inline void
 member_forget_children(Member *member)

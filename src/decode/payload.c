@@ -11,8 +11,8 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define MAX_LISTED_KEYS 12
 
-static const char *const formats[] = {"json", NULL};
-static const char *const envelopes[] = {"connect", NULL};
+static const char *const formats[] = {"json", "avro", NULL};
+static const char *const envelopes[] = {"connect", "debezium", NULL};
 
 const char *
 payload_choice(List *options, const char *name, const char *const *values)
@@ -34,19 +34,47 @@ payload_choice(List *options, const char *name, const char *const *values)
 			errhint("Valid values are: %s.", valid.data));
 }
 
+static bool
+format_is_avro(List *options)
+{
+	const char *format = options_find(options, "format");
+
+	if (format && pg_strcasecmp(format, "protobuf") == 0)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("Protobuf is not supported"),
+			errhint(
+				"Publish the events as JSON or Avro, or keep their bytes in a bytea column with metadata 'raw'."));
+	return payload_choice(options, "format", formats) && strcmp(format, "avro") == 0;
+}
+
 void
 payload_init(Payload *payload, List *options)
 {
+	const char *envelope = payload_choice(options, "envelope", envelopes);
 	const char *rows = options_find(options, "rows");
 
-	*payload = (Payload) {.key.root = member_create_root(), .value.root = member_create_root()};
+	*payload = (Payload) {.key.root = member_create_root(),
+						  .value.root = member_create_root(),
+						  .is_avro = format_is_avro(options)};
 	payload->row = payload->value.root;
 
-	payload_choice(options, "format", formats);
-	if (payload_choice(options, "envelope", envelopes))
+	if (envelope && strcmp(envelope, "debezium") == 0)
 	{
-		payload->key.connect = connect_create(payload->key.root);
-		payload->value.connect = connect_create(payload->value.root);
+		if (rows)
+			ereport(
+				ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
+				errmsg("a table cannot have both option \"rows\" and envelope 'debezium'"),
+				errhint(
+					"A change event is one row. Read its array into a column, and unnest that."));
+		payload->debezium = debezium_create(payload->value.root);
+		payload->row = payload->debezium->row;
+	}
+	if (envelope)
+	{
+		Unit without_schema = payload->debezium ? UNIT_UNKNOWN : UNIT_NONE;
+
+		payload->key.connect = connect_create(payload->key.root, without_schema);
+		payload->value.connect = connect_create(payload->value.root, without_schema);
 	}
 	if (rows)
 	{
@@ -54,6 +82,24 @@ payload_init(Payload *payload, List *options)
 		payload->row = path_end(&payload->rows)->each = member_create_root();
 		payload->has_rows = payload->value.wanted = true;
 	}
+}
+
+void
+payload_open_registry(Payload *payload, Oid server, Oid user)
+{
+	if (payload->is_avro && payload->value.wanted)
+		payload->value.schemas = schemas_open(server, user, false);
+	if (payload->is_avro && payload->key.wanted)
+		payload->key.schemas = schemas_open(server, user, true);
+}
+
+void
+payload_foresee(Payload *payload, const Message *message)
+{
+	if (payload->value.schemas && message->value.data)
+		schemas_foresee(payload->value.schemas, message);
+	if (payload->key.schemas && message->key.data)
+		schemas_foresee(payload->key.schemas, message);
 }
 
 /* The length of what precedes the JSON: a schema's id or GUID, and a byte order mark. */
@@ -73,7 +119,7 @@ prefix_length(Bytes bytes)
 
 /* Returns whether the document was in Kafka Connect's wrapper. */
 static bool
-walk(Document *document, Bytes bytes, const char *what)
+walk_json(Document *document, Bytes bytes, const char *what)
 {
 	if (document->connect)
 		return connect_walk(document->connect, bytes, prefix_length(bytes), what);
@@ -81,16 +127,40 @@ walk(Document *document, Bytes bytes, const char *what)
 	return false;
 }
 
-/* Kafka Connect has a converter for keys and one for values, so a key may come unwrapped. */
+/* Returns whether the document was framed as Avro. */
+static bool
+walk_avro(Document *document, const Message *message, Bytes bytes, const char *what)
+{
+	size_t start;
+	const AvroType *type = schemas_find(document->schemas, message, &start);
+
+	if (type)
+		avro_walk(type, bytes, start, what, document->root);
+	return type != NULL;
+}
+
+/* Keys have a serializer of their own, so beside any value one may be JSON, wrapped or not. */
 void
 payload_read_key(Payload *payload, const Message *message)
 {
-	if (!payload->key.wanted)
+	Document *key = &payload->key;
+
+	if (!key->wanted)
 		return;
-	if (message->key.data)
-		walk(&payload->key, message->key, "key");
-	else
-		payload->key.root->value.kind = VALUE_MISSING;
+	if (message->key.data == NULL)
+	{
+		key->root->value.kind = VALUE_MISSING;
+		return;
+	}
+	if (key->schemas)
+	{
+		if (walk_avro(key, message, message->key, "key"))
+			return;
+		member_set_units(key->root, UNIT_NONE);
+		if (key->connect)
+			connect_forget_schema(key->connect);
+	}
+	walk_json(key, message->key, "key");
 }
 
 static void
@@ -109,26 +179,44 @@ require_object(const Payload *payload, const Member *root)
 				 "is not an object, and the table looks for keys in it", hint);
 }
 
+static void __attribute__((noreturn, cold))
+reject_unframed(Bytes bytes)
+{
+	Value value = value_from_bytes(VALUE_BYTES, bytes.data, bytes.len);
+
+	reject_value(
+		&value, ERRCODE_INVALID_BINARY_REPRESENTATION,
+		"has no schema's id, before it or in the header __value_schema_id",
+		"Publish it with a Schema Registry serializer. If it is JSON, drop the table's option format.");
+}
+
 bool
 payload_read_value(Payload *payload, const Message *message)
 {
 	Document *value = &payload->value;
+	bool is_enveloped = value->connect != NULL;
 
+	payload->operation = '\0';
 	if (message->value.data == NULL)
 		return false;
 	if (!value->wanted)
 		return true;
 
-	if (walk(value, message->value, "value"))
+	if (value->schemas)
 	{
-		if (value->root->value.kind == VALUE_NULL)
-			return false;
+		if (unlikely(!walk_avro(value, message, message->value, "value")))
+			reject_unframed(message->value);
 	}
-	else if (value->connect)
+	else if (!walk_json(value, message->value, "value") && is_enveloped && !payload->debezium)
 		reject_value(&value->root->value, ERRCODE_DATA_EXCEPTION,
 					 "does not have Kafka Connect's \"schema\" and \"payload\"",
 					 "Drop the table's option envelope if the producer has schemas.enable=false.");
+
+	if (is_enveloped && value->root->value.kind == VALUE_NULL)
+		return false;
 	require_object(payload, value->root);
+	if (payload->debezium)
+		payload->operation = debezium_read_row(payload->debezium);
 	return true;
 }
 
@@ -136,17 +224,17 @@ static char *
 describe_keys(const Value *object)
 {
 	StringInfoData list;
-	JsonReader reader;
+	Parts parts;
 	Value key = {0};
-	Value value;
+	Value value = {0};
 	int count = 0;
 
 	if (object->kind != VALUE_OBJECT)
 		return psprintf("It is %s.", reject_show_value(object));
 
 	initStringInfo(&list);
-	json_open(&reader, object);
-	while (count <= MAX_LISTED_KEYS && json_next_pair(&reader, &key, &value))
+	parts_open(&parts, object);
+	while (count <= MAX_LISTED_KEYS && parts_next_pair(&parts, &key, &value))
 	{
 		appendStringInfoString(&list, count > 0 ? ", " : "Its keys are ");
 		appendStringInfoString(&list,
@@ -172,14 +260,14 @@ payload_open_rows(Payload *payload)
 		reject_value(array, ERRCODE_DATA_EXCEPTION,
 					 "is not an array, and the option rows looks for one there",
 					 "Correct the table's option rows.");
-	json_open(&payload->elements, array);
+	parts_open(&payload->elements, array);
 	return true;
 }
 
 bool
 payload_next_row(Payload *payload)
 {
-	if (!json_walk_next_element(&payload->elements, payload->row))
+	if (!parts_walk_next_element(&payload->elements, payload->row))
 		return false;
 	require_object(payload, payload->row);
 	return true;
@@ -189,12 +277,14 @@ void
 payload_reject_unknown_row(const Payload *payload)
 {
 	char *keys = describe_keys(&payload->row->value);
-	bool looks_wrapped = strstr(keys, "\"schema\"") && strstr(keys, "\"payload\"");
+	const char *hint = "Name the columns after the keys, or give them the option path.";
 
+	if (strstr(keys, "\"schema\"") && strstr(keys, "\"payload\""))
+		hint = "Set the table's option envelope to 'connect', or to 'debezium' for change events.";
+	else if (strstr(keys, "\"after\"") && strstr(keys, "\"op\""))
+		hint = "Set the table's option envelope to 'debezium'.";
 	reject(ERRCODE_DATA_EXCEPTION,
 		   errdetail("No column finds its key in %s. %s",
 					 payload->has_rows ? "one of the message's rows" : "the message", keys),
-		   looks_wrapped
-			   ? errhint("Set the table's option envelope to 'connect'.")
-			   : errhint("Name the columns after the keys, or give them the option path."));
+		   errhint("%s", hint));
 }

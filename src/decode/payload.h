@@ -6,28 +6,41 @@
 #define EVENT_INGEST_PAYLOAD_H
 
 #include "decode/connect.h"
-#include "decode/json.h"
+#include "decode/debezium.h"
+#include "decode/parts.h"
 #include "decode/path.h"
+#include "decode/schemas.h"
 
 typedef struct Document
 {
 	Member *root;
-	bool wanted;	  /* some column reads from inside it; otherwise it is not parsed */
-	Connect *connect; /* if it may be wrapped */
+	bool wanted;		   /* some column reads from inside it; otherwise it is not parsed */
+	Connect *connect;	   /* if it may be wrapped */
+	SchemaFinder *schemas; /* if it is wanted, and the table's format is Avro */
 } Document;
 
 typedef struct Payload
 {
 	Document key;
 	Document value;
-	Member *row; /* where "$" is: the value's root, or each element that the option rows gives */
+	Member *row; /* where "$" is: the value's root, each of its rows, or the row that changed */
+	bool is_avro;
+
+	Debezium *debezium; /* or NULL */
+	char operation;		/* of the value that was read last, if that is a change event; else zero */
 
 	bool has_rows;
 	Path rows;
-	JsonReader elements;
+	Parts elements;
 } Payload;
 
 extern void payload_init(Payload *payload, List *options);
+
+/* Once the columns have said what they want.  Raises if that needs a registry and there is none. */
+extern void payload_open_registry(Payload *payload, Oid server, Oid user);
+
+/* As schemas_foresee. */
+extern void payload_foresee(Payload *payload, const Message *message);
 
 /* These walk a document if it is wanted, or reject.  The second is false for a tombstone. */
 extern void payload_read_key(Payload *payload, const Message *message);

@@ -8,9 +8,11 @@
 
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "decode/reject.h"
+#include "decode/text.h"
 
 #define MAX_SHOWN_BYTES 80
 #define MAX_QUOTED_ERROR_BYTES 300
@@ -36,6 +38,16 @@ reject_decoded_size(void)
 {
 	reject(ERRCODE_DATA_EXCEPTION, errdetail("The message decodes to more than 256 MB."),
 		   errhint("Send smaller messages, or do not repeat a large value in each of many rows."));
+}
+
+void
+reject_if_too_deep(int depth, const char *what, int position)
+{
+	if (depth > MAX_NESTING)
+		reject(ERRCODE_DATA_EXCEPTION,
+			   errdetail("The %s is nested more than %d levels deep at byte %d.", what, MAX_NESTING,
+						 position));
+	check_stack_depth();
 }
 
 void
@@ -74,13 +86,16 @@ reject_show_bytes(const char *data, size_t len)
 char *
 reject_show_value(const Value *value)
 {
+	if (value_is_avro_container(value))
+		return pstrdup(value->kind == VALUE_ARRAY ? "[...]" : "{...}");
 	switch (value->kind)
 	{
 		case VALUE_MISSING:
 		case VALUE_NULL:
 			return pstrdup("null");
 		case VALUE_INTEGER:
-			return psprintf(INT64_FORMAT, value->integer);
+		case VALUE_FLOAT:
+			return text_of_value_cstring(value, false);
 		case VALUE_STRING:
 		case VALUE_BYTES:
 			return psprintf("\"%s\"", reject_show_bytes(value->data, value->len));

@@ -7,6 +7,7 @@
 #include "decode/value.h"
 
 #define MAX_NESTING 1000
+#define UNCHECKED_NESTING 16 /* real documents are shallower, and pay for no checks */
 #define MAX_MESSAGE_BYTES ((Size) 64 * 1024 * 1024)
 #define MAX_DECODED_BYTES ((Size) 256 * 1024 * 1024)
 
@@ -22,6 +23,9 @@ extern void reject_value(const Value *value, int sqlstate, const char *problem, 
 	__attribute__((noreturn, cold));
 
 extern void reject_decoded_size(void) __attribute__((noreturn, cold));
+
+/* For a walker that is deeper than UNCHECKED_NESTING in a "value" or "key". */
+extern void reject_if_too_deep(int depth, const char *what, int position);
 
 /* Rejects if a value under construction has filled the current memory context. */
 extern void reject_if_memory_exceeded(void);

@@ -42,6 +42,7 @@ set_capacity(Rows *rows, int capacity)
 	rows->values = resize(rows, rows->values, cells * sizeof(Datum));
 	rows->nulls = resize(rows, rows->nulls, cells * sizeof(bool));
 	rows->message_index = resize(rows, rows->message_index, capacity * sizeof(int));
+	rows->operations = resize(rows, rows->operations, capacity);
 	rows->capacity = capacity;
 }
 
@@ -101,13 +102,14 @@ rows_undo_message(Rows *rows, const RowsMark *mark)
 }
 
 Size
-rows_add(Rows *rows, int message_index)
+rows_add(Rows *rows, int message_index, char operation)
 {
 	if (unlikely(rows_size(rows) > rows->size_limit))
 		reject_decoded_size();
 	if (unlikely(rows->count == rows->capacity))
 		set_capacity(rows, rows->capacity * 2);
 	rows->message_index[rows->count] = message_index;
+	rows->operations[rows->count] = operation;
 	return (Size) rows->count++ * rows->natts;
 }
 

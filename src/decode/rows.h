@@ -19,7 +19,7 @@ extern void rows_begin_message(Rows *rows, RowsMark *mark);
 extern void rows_undo_message(Rows *rows, const RowsMark *mark);
 
 /* Adds a row for the caller to fill, and returns the index of its first value. */
-extern Size rows_add(Rows *rows, int message_index);
+extern Size rows_add(Rows *rows, int message_index, char operation);
 
 extern void rows_add_block(Rows *rows, Size size);
 

@@ -5,11 +5,12 @@
  */
 #include "postgres.h"
 
-#include "lib/stringinfo.h"
+#include "common/shortest_dec.h"
 #include "mb/pg_wchar.h"
 #include "parser/scansup.h"
 #include "utils/builtins.h"
 
+#include "decode/avro.h"
 #include "decode/reject.h"
 #include "decode/text.h"
 
@@ -116,7 +117,55 @@ text_unescape(const Value *value)
 
 		return (Bytes) {digits, pg_lltoa(value->integer, digits)};
 	}
+	if (value->kind == VALUE_FLOAT)
+	{
+		char *digits = palloc(DOUBLE_SHORTEST_DECIMAL_LEN);
+
+		return (Bytes) {digits, value->len == sizeof(float)
+									? float_to_shortest_decimal_bufn((float) value->real, digits)
+									: double_to_shortest_decimal_bufn(value->real, digits)};
+	}
+	if (value_is_avro_container(value))
+		return avro_to_json(value);
 	return (Bytes) {value->data, value->len};
+}
+
+int16
+text_to_scale(Bytes text)
+{
+	char digits[8] = {0};
+	char *end;
+	long scale;
+
+	if (text.len == 0 || text.len >= sizeof(digits))
+		return SCALE_UNKNOWN;
+	memcpy(digits, text.data, text.len);
+	scale = strtol(digits, &end, 10);
+	return (int16) (end == digits + text.len && labs(scale) <= MAX_SCALE ? scale : SCALE_UNKNOWN);
+}
+
+bool
+text_is(const Value *value, const char *text)
+{
+	return value->kind == VALUE_STRING && text_equal(text_unescape(value), text_bytes(text));
+}
+
+void
+text_append_json_string(StringInfo out, Bytes text)
+{
+	appendStringInfoChar(out, '"');
+	for (size_t i = 0; i < text.len; i++)
+	{
+		unsigned char c = text.data[i];
+
+		if (c == '"' || c == '\\')
+			appendStringInfoChar(out, '\\');
+		if (c < ' ')
+			appendStringInfo(out, "\\u%04x", c);
+		else
+			appendStringInfoCharMacro(out, (char) c);
+	}
+	appendStringInfoChar(out, '"');
 }
 
 /* How many bytes one U+FFFD stands for: as Unicode advises, all that could start a character. */
