@@ -20,6 +20,7 @@ from harness.cluster import Cluster, Settings
 from harness.database import Database
 from harness.installation import Installation, conda_pg_config, own_pg_config
 from harness.kafka import Kafka, Topic
+from harness.registry import Registry
 from harness.workspace import locked, reserve_port
 from harness.workspace import workspace as new_workspace
 
@@ -200,3 +201,11 @@ def make_topic(request: pytest.FixtureRequest, kafka: Kafka) -> Callable[..., To
 def topic(make_topic: Callable[..., Topic]) -> Topic:
     """An empty topic with one partition."""
     return make_topic()
+
+
+@pytest.fixture
+def registry(db: Database) -> Iterator[Registry]:
+    """An empty schema registry, which the server `bus` names."""
+    with Registry() as registry:
+        db.execute("ALTER SERVER bus OPTIONS (schema_registry %s)", [registry.url])
+        yield registry

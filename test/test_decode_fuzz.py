@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from harness.documents import damage
+from harness.documents import OUTCOME, damage
 
 # Each column, and a value for it.
 FIELDS = {
@@ -68,22 +68,6 @@ TABLES = {
     ),
     "connect": (WRAPPED_COLUMNS, ", envelope 'connect'", WRAPPED),
 }
-
-# Any other class of error escapes, and so does invalid text in an error or a row.
-OUTCOME = """
-CREATE FUNCTION outcome(m bytea) RETURNS int LANGUAGE plpgsql AS $$
-DECLARE
-    detail text;
-    hint text;
-BEGIN
-    PERFORM convert_from(textsend(d::text), 'UTF8') FROM event_ingest.decode(NULL::t, m) d;
-    RETURN 0;
-EXCEPTION WHEN data_exception OR integrity_constraint_violation THEN
-    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
-    ASSERT SQLERRM LIKE 'cannot read % of topic table "t"', SQLERRM;
-    RETURN length(convert_from(textsend(SQLERRM || detail || hint), 'UTF8'));
-END $$
-"""
 
 
 @pytest.mark.parametrize("name", TABLES)

@@ -170,7 +170,7 @@ require_object(const Payload *payload, const Member *root)
 
 	if (likely(root->value.kind == VALUE_OBJECT || root->keys == NULL))
 		return;
-	if (root->value.kind == VALUE_ARRAY && !payload->has_rows)
+	if (root->value.kind == VALUE_ARRAY && !payload->has_rows && !payload->debezium)
 		hint = "Set the table's option rows to '$[*]' to make a row of each element.";
 	else if (root->value.kind == VALUE_STRING && root->value.len > 0 && root->value.data[0] == '{')
 		hint =

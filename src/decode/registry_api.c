@@ -148,9 +148,16 @@ registry_api_get_schema(const RegistryApi *api, const SchemaId *id, SchemaSource
 	const Tree *schema;
 	const char *format;
 
-	/* A registry from before GUIDs does not know the path, and has issued none. */
-	if (missing == NO_SUCH_SCHEMA || (is_guid && missing != 0))
+	if (missing == NO_SUCH_SCHEMA)
 		return false;
+
+	/* A registry from before GUIDs does not know the path, but nor does a wrong URL. */
+	if (is_guid && missing != 0)
+	{
+		if (not_found_code(http_get(api->client, "/schemas/ids/0")) == NO_SUCH_SCHEMA)
+			return false;
+		fail(api, path, "It answers with HTTP status 404", URL_HINT);
+	}
 	schema = parse_schema_reply(api, path, reply);
 	format = tree_string(tree_member(schema, "schemaType"));
 	source->format = format ? format : "AVRO";

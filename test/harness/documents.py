@@ -10,6 +10,23 @@ SPLINTERS = [
     *(b"null", b"true", b"\\u0000", b"\\ud83d", b"\\u", b"1e999", b"\xef\xbb\xbf", b"[[[[", b'""'),
 ]
 
+# Zero if the table t takes a message, else the length of its rejection. Any other class of error
+# escapes, and so does invalid text in an error or a row.
+OUTCOME = """
+CREATE FUNCTION outcome(m bytea) RETURNS int LANGUAGE plpgsql AS $$
+DECLARE
+    detail text;
+    hint text;
+BEGIN
+    PERFORM convert_from(textsend(d::text), 'UTF8') FROM event_ingest.decode(NULL::t, m) d;
+    RETURN 0;
+EXCEPTION WHEN data_exception OR integrity_constraint_violation THEN
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
+    ASSERT SQLERRM LIKE 'cannot read % of topic table "t"', SQLERRM;
+    RETURN length(convert_from(textsend(SQLERRM || detail || hint), 'UTF8'));
+END $$
+"""
+
 
 def digits(random: Random, most: int) -> str:
     return "".join(random.choices("0123456789009", k=random.randint(1, most)))
