@@ -26,6 +26,13 @@
 #define compat_can_set_role(member, role) is_member_of_role(member, role)
 #endif
 
+/* From 17 the planner drops tests for NULL on columns that are NOT NULL. */
+#if PG_VERSION_NUM >= 170000
+#define compat_distrust_not_null(rel) ((rel)->notnullattnums = NULL)
+#else
+#define compat_distrust_not_null(rel) ((void) 0)
+#endif
+
 /* 17 has named wait events, workers for roles that cannot log in, and transaction_timeout. */
 #if PG_VERSION_NUM >= 170000
 #define compat_wait_event(name) WaitEventExtensionNew(name)

@@ -6,6 +6,7 @@
 #include "fmgr.h"
 
 #include "base/settings.h"
+#include "fdw/plan.h"
 
 PG_MODULE_MAGIC;
 
@@ -15,4 +16,5 @@ void
 _PG_init(void)
 {
 	settings_define();
+	plan_install_hook();
 }

@@ -6,7 +6,6 @@
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/memutils.h"
 
 #include "decode/state.h"
 
@@ -53,7 +52,7 @@ change_omits_column(Decoder *decoder, const Column *column, const Value *value)
 
 	if (!is_unchanged(column, &decoder->payload))
 		return removes && lacks_value(column, value);
-	if (decoder->unchanged_lists == NIL && !removes)
+	if (decoder->unchanged_list == InvalidAttrNumber && !removes)
 		reject(
 			ERRCODE_DATA_EXCEPTION,
 			errdetail("The event leaves out the value, which is large and did not change."),
@@ -101,64 +100,47 @@ named_columns(TupleDesc descriptor, Datum array)
 	return indexes;
 }
 
-static void
-list_unchanged(const Decoder *decoder, const Bitmapset *unchanged, Datum *values, bool *nulls,
-			   Rows *rows)
-{
-	ListCell *cell;
-
-	foreach (cell, decoder->unchanged_lists)
-	{
-		Column *list = lfirst(cell);
-
-		values[list->index] = name_columns(decoder->descriptor, unchanged, rows);
-		nulls[list->index] = false;
-		if (OidIsValid(list->target.domain))
-			target_check_domain(&list->target, values[list->index], false);
-	}
-}
-
 void
 change_finish_row(Decoder *decoder, Datum *values, bool *nulls, Rows *rows)
 {
-	list_unchanged(decoder, decoder->unchanged, values, nulls, rows);
+	rows->unchanged = decoder->unchanged_list;
+	if (rows->unchanged != InvalidAttrNumber)
+	{
+		values[rows->unchanged - 1] = name_columns(decoder->descriptor, decoder->unchanged, rows);
+		nulls[rows->unchanged - 1] = false;
+	}
 	if (decoder->constraints && !debezium_removes(decoder->payload.operation))
 		constraints_refuse_unchanged(decoder->constraints, decoder->unchanged);
 }
 
 static bool
-has_row_image(char operation)
+has_whole_row(char operation)
 {
 	return operation != '\0' && !debezium_removes(operation);
 }
 
 void
-decoder_inherit_unchanged(Decoder *decoder, Rows *rows, int row, int earlier)
+rows_inherit_unchanged(Rows *rows, TupleDesc descriptor, int row, int earlier)
 {
 	Size to = (Size) row * rows->natts;
 	Size from = (Size) earlier * rows->natts;
-	MemoryContext caller;
+	int list = rows->unchanged - 1;
 	Bitmapset *unchanged;
 	Bitmapset *unknown;
-	int list;
 
-	if (decoder->unchanged_lists == NIL || !has_row_image(rows->operations[row]) ||
-		!has_row_image(rows->operations[earlier]))
-		return;
-	list = ((Column *) linitial(decoder->unchanged_lists))->index;
-	if (ARR_NDIM(DatumGetArrayTypeP(rows->values[to + list])) == 0)
+	if (list < 0 || !has_whole_row(rows->operations[row]) ||
+		!has_whole_row(rows->operations[earlier]) ||
+		ARR_NDIM(DatumGetArrayTypeP(rows->values[to + list])) == 0)
 		return;
 
-	caller = MemoryContextSwitchTo(decoder->row_context);
-	unchanged = named_columns(decoder->descriptor, rows->values[to + list]);
-	unknown = named_columns(decoder->descriptor, rows->values[from + list]);
+	unchanged = named_columns(descriptor, rows->values[to + list]);
+	unknown = named_columns(descriptor, rows->values[from + list]);
+	if (bms_is_subset(unchanged, unknown))
+		return;
 	for (int i = -1; (i = bms_next_member(unchanged, i)) >= 0;)
 	{
 		rows->values[to + i] = rows->values[from + i];
 		rows->nulls[to + i] = rows->nulls[from + i];
 	}
-	list_unchanged(decoder, bms_intersect(unchanged, unknown), rows->values + to, rows->nulls + to,
-				   rows);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(decoder->row_context);
+	rows->values[to + list] = name_columns(descriptor, bms_intersect(unchanged, unknown), rows);
 }

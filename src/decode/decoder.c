@@ -51,6 +51,17 @@ find_event_time(Decoder *decoder, Relation table, const char *name)
 	decoder->event_time_type = type;
 }
 
+static void
+find_unchanged_list(Decoder *decoder, const Column *column)
+{
+	if (decoder->unchanged_list != InvalidAttrNumber || OidIsValid(column->target.domain))
+		ereport(ERROR, errcode(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE),
+				errmsg("column \"%s\" of topic table \"%s\" cannot have metadata 'unchanged'",
+					   column->name, decoder->table_name),
+				errhint("Give that option to one column, of type text[]."));
+	decoder->unchanged_list = (AttrNumber) (column->index + 1);
+}
+
 Decoder *
 decoder_create(Relation table, Oid user)
 {
@@ -82,10 +93,7 @@ decoder_create(Relation table, Oid user)
 					invalid_text && strcmp(invalid_text, "replace") == 0);
 		if (column->source == SOURCE_UNCHANGED)
 		{
-			Column *list = palloc(sizeof(Column));
-
-			*list = *column;
-			decoder->unchanged_lists = lappend(decoder->unchanged_lists, list);
+			find_unchanged_list(decoder, column);
 			continue;
 		}
 		decoder->ncolumns++;

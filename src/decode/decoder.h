@@ -27,6 +27,7 @@ typedef struct Rows
 	int tombstones;		/* null values that were skipped, the table having no column for them */
 
 	/* The rest is the decoder's own: see rows.h. */
+	AttrNumber unchanged;	 /* the column that lists the unchanged ones, if there is one */
 	struct RowsBlock *block; /* the newest */
 	char *free;				 /* its unused part */
 	char *end;
@@ -37,6 +38,12 @@ typedef struct Rows
 /* Empty rows with room for expected_count, in a new child of the current memory context. */
 extern Rows *rows_create(int natts, int expected_count);
 extern void rows_reset(Rows *rows);
+
+/*
+ * For two rows of one key, of which row is the next after earlier: gives its columns that Debezium
+ * left out as unchanged the values that they have there.  The descriptor is the table's.
+ */
+extern void rows_inherit_unchanged(Rows *rows, TupleDesc descriptor, int row, int earlier);
 
 /* The bytes that the rows take, as compared with max_bytes. */
 static inline Size
@@ -80,12 +87,6 @@ extern int decoder_decode(Decoder *decoder, const Message *messages, int count, 
 #define ERRCODE_SCHEMA_NOT_CACHED MAKE_SQLSTATE('E', 'I', '0', '0', '4')
 extern void decoder_defer_fetches(void);
 extern bool decoder_fetch_deferred(void);
-
-/*
- * For two rows of one key, the second of which is the next after earlier: gives its columns that
- * Debezium left out as unchanged the values that they have there.
- */
-extern void decoder_inherit_unchanged(Decoder *decoder, Rows *rows, int row, int earlier);
 
 /* MessageHeaders as an object of strings, in which what the database cannot hold is replaced. */
 extern Datum decoder_headers_jsonb(List *headers);

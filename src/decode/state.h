@@ -23,8 +23,8 @@ struct Decoder
 
 	/* Debezium only. */
 	TupleDesc descriptor;
-	List *unchanged_lists; /* the Columns with metadata 'unchanged', which are not in columns */
-	Bitmapset *unchanged;  /* of the row being made */
+	AttrNumber unchanged_list; /* the column with metadata 'unchanged', which is not in columns */
+	Bitmapset *unchanged;	   /* of the row being made */
 
 	ExprContext *expression_context;
 	MemoryContext row_context; /* the former's, and current while a row is made */

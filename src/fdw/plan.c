@@ -6,17 +6,23 @@
 #include "access/stratnum.h"
 #include "access/sysattr.h"
 #include "catalog/pg_type.h"
+#include "foreign/fdwapi.h"
+#include "foreign/foreign.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/plancat.h"
 #include "optimizer/planmain.h"
 #include "optimizer/restrictinfo.h"
 #include "parser/parse_coerce.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "base/options.h"
 #include "base/settings.h"
 #include "fdw/plan.h"
 #include "fdw/source.h"
@@ -28,6 +34,8 @@ typedef struct Seeks
 	List *kinds;
 	List *strategies;
 } Seeks;
+
+static get_relation_info_hook_type next_relation_info_hook;
 
 /* Skipping a bad event takes a subtransaction, which not even the leader of a parallel plan has. */
 static void
@@ -66,6 +74,43 @@ is_metadata(Oid table, AttrNumber attnum, const char *kind)
 	const char *metadata = topic_table_metadata(table, attnum);
 
 	return metadata != NULL && strcmp(metadata, kind) == 0;
+}
+
+static bool
+has_rows_exempt_from_constraints(Oid table, const RelOptInfo *rel)
+{
+	const char *envelope = options_find(GetForeignTable(table)->options, "envelope");
+
+	for (AttrNumber attnum = 1; attnum <= rel->max_attr; attnum++)
+		if (is_metadata(table, attnum, "tombstone"))
+			return true;
+	return envelope != NULL && strcmp(envelope, "debezium") == 0;
+}
+
+/*
+ * The wrapper's own callbacks come too late for this.  Constraint exclusion has no switch for one
+ * table, so where it would look at this one it is turned off until the transaction ends.
+ */
+static void
+distrust_constraints(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
+{
+	if (next_relation_info_hook)
+		next_relation_info_hook(root, table, is_parent, rel);
+	if (rel->fdwroutine == NULL || rel->fdwroutine->GetForeignRelSize != plan_estimate_size ||
+		!has_rows_exempt_from_constraints(table, rel))
+		return;
+	compat_distrust_not_null(rel);
+	if (constraint_exclusion == CONSTRAINT_EXCLUSION_ON ||
+		(constraint_exclusion == CONSTRAINT_EXCLUSION_PARTITION && IS_OTHER_REL(rel)))
+		(void) set_config_option("constraint_exclusion", "off", PGC_USERSET, PGC_S_SESSION,
+								 GUC_ACTION_LOCAL, true, 0, false);
+}
+
+void
+plan_install_hook(void)
+{
+	next_relation_info_hook = get_relation_info_hook;
+	get_relation_info_hook = distrust_constraints;
 }
 
 static void

@@ -26,6 +26,9 @@ typedef enum PlanPrivate
 	PLAN_STRATEGIES, /* and its B-tree strategy, with the column on the left */
 } PlanPrivate;
 
+/* Keeps the planner from trusting constraints that tombstones and deletes are exempt from. */
+extern void plan_install_hook(void);
+
 extern void plan_estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid table);
 extern void plan_add_path(PlannerInfo *root, RelOptInfo *rel, Oid table);
 extern ForeignScan *plan_create(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path,
