@@ -3,11 +3,15 @@
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
+import fastavro
 import orjson
 
 from harness import robot_logs
+from harness.avro import array, logical, record
+from harness.registry import encode, frame
 
 # A message, and whether it should be found in the result.
 Sample = tuple[bytes, bool]
@@ -120,6 +124,30 @@ def _among_millions(number: int, event: Event) -> Event:
     return event | {"robot": event["robot"] | {"id": number * 2654435761 % 5_000_000 + 1}}
 
 
+# The registry's only schema, so its id is 1.
+AVRO_SCHEMA = record(
+    eventId=logical("string", "uuid"),
+    timeStamp=logical("long", "timestamp-millis"),
+    level="string",
+    tenantId="int",
+    robot=record("Robot", id="int", machine="string", version="string"),
+    job=record("Job", key=logical("string", "uuid"), process="string", attempt="int"),
+    message=["null", "string"],
+    durationMs=["null", "double"],
+    tags=array("string"),
+)
+PARSED_SCHEMA = fastavro.parse_schema(AVRO_SCHEMA)
+
+
+def _in_avro(_: int, event: Event) -> bytes:
+    time = datetime.fromisoformat(event["timeStamp"].replace("Z", "+00:00"))
+    return frame(1, encode(PARSED_SCHEMA, event | {"timeStamp": time}))
+
+
+def _with_binary_raw(definition: str) -> str:
+    return definition.replace("raw_message text", "raw_message bytea")
+
+
 REFERENCE = Shape(_logs(), robot_logs.TABLES, robot_logs.topic_table, robot_logs.INSERT)
 
 UPDATED = """time_stamp level tenant_id robot_id machine process message duration_ms
@@ -189,6 +217,15 @@ SHAPES = {
         REFERENCE,
         samples=_logs(lambda n, event: event if n % 1000 else event | {"durationMs": -1}, 1000),
         tables=robot_logs.TABLES + "ALTER TABLE robot_logs ADD CHECK (duration_ms >= 0)",
+    ),
+    "avro": replace(
+        REFERENCE,
+        samples=_logs(_in_avro),
+        tables=_with_binary_raw(robot_logs.TABLES),
+        topic_table=lambda topic: (
+            _with_binary_raw(robot_logs.topic_table(topic))
+            + "ALTER FOREIGN TABLE robot_events OPTIONS (format 'avro')"
+        ),
     ),
     "rollup": replace(
         REFERENCE, query=ROLLUP, function="create_rollup", result="bench", count="sum(events)"

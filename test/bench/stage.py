@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.meter import Meter
-from bench.shapes import Shape
+from bench.shapes import AVRO_SCHEMA, Shape
 from harness.broker import Broker
 from harness.cluster import Cluster, Settings
 from harness.database import Database
 from harness.installation import Installation, own_pg_config
 from harness.kafka import Kafka, Topic
+from harness.registry import Registry
 from harness.workspace import compile_program
 
 # Commits are durable. Checkpoints and autovacuum are kept out of runs that they would disturb.
@@ -36,12 +37,15 @@ class Stage:
         self.cluster = Cluster(installation, SETTINGS).start()
         self.broker = Broker(directory, jvm=BROKER_JVM).start()
         self.kafka = Kafka(self.broker.address)
+        self.registry = Registry().start()
+        self.registry.register(AVRO_SCHEMA)
         self._consumer = compile_program(Path(__file__).with_name("consumer.c"), directory)
 
     @contextlib.contextmanager
     def database(self, tables: str) -> Iterator[Database]:
         """A fresh database with these tables, and nothing left to flush from earlier runs."""
         db = Database.create(self.cluster, "bench", self.broker.address)
+        db.execute("ALTER SERVER bus OPTIONS (schema_registry %s)", [self.registry.url])
         db.execute(tables)
         db.execute("CHECKPOINT")
         yield db

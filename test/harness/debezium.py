@@ -1,10 +1,12 @@
 """Debezium's real PostgreSQL connector, in a standalone Kafka Connect on loopback."""
 
+import base64
 import contextlib
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from harness.broker import HERE, java, maven_jars
 from harness.database import Database
@@ -21,7 +23,7 @@ def _write_properties(path: Path, properties: Mapping[str, object]) -> Path:
 def debezium(
     workspace: Path, brokers: str, source: Database, *connectors: Mapping[str, object]
 ) -> Iterator[None]:
-    """Runs connectors, each with its "topic.prefix", and waits until all have their snapshots."""
+    """Runs connectors, each with its "topic.prefix", once all have taken their snapshots."""
     directory = Path(tempfile.mkdtemp(prefix="connect-", dir=workspace))
     (directory / "plugins").mkdir()
     (directory / "plugins" / "debezium").symlink_to(maven_jars(HERE / "debezium.xml"))
@@ -70,3 +72,40 @@ def debezium(
         finally:
             process.kill()
             print(log_path.read_text()[-4000:])
+
+
+_PRIMITIVES = {"int8": "int", "int16": "int", "int32": "int", "int64": "long"}
+
+
+def avro_schema(schema: dict[str, Any], name: str = "Envelope") -> Any:
+    """A Kafka Connect schema in Avro, annotated as Confluent's AvroConverter does it."""
+    result = {"type": _PRIMITIVES.get(schema["type"], schema["type"])}
+    if schema["type"] == "struct":
+        fields = [
+            {"name": field["field"], "type": avro_schema(field, f"{name}_{field['field']}")}
+            for field in schema["fields"]
+        ]
+        result = {"type": "record", "name": name, "fields": fields}
+    elif schema["type"] == "array":
+        result["items"] = avro_schema(schema["items"], name)
+    result |= {f"connect.{key}": schema[key] for key in ("name", "parameters") if key in schema}
+    if schema.get("name") == "org.apache.kafka.connect.data.Decimal":
+        scale = int(schema["parameters"]["scale"])
+        result |= {"logicalType": "decimal", "precision": 64, "scale": scale}
+    return ["null", result] if schema.get("optional") else result
+
+
+def avro_value(schema: dict[str, Any], value: Any) -> Any:
+    """A value from Kafka Connect's JSON, as a writer of `avro_schema` takes it."""
+    if value is None:
+        return None
+    match schema["type"]:
+        case "struct":
+            return {f["field"]: avro_value(f, value[f["field"]]) for f in schema["fields"]}
+        case "array":
+            return [avro_value(schema["items"], item) for item in value]
+        case "bytes":
+            return base64.b64decode(value)
+        case "float" | "double":
+            return float(value)
+    return value

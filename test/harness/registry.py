@@ -46,9 +46,12 @@ class Registry:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
 
-    def __enter__(self) -> "Registry":
+    def start(self) -> "Registry":
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
         return self
+
+    def __enter__(self) -> "Registry":
+        return self.start()
 
     def __exit__(self, *exception: object) -> None:
         self._server.shutdown()
