@@ -112,6 +112,11 @@ HOSTILE = {
     "odd boolean": ("boolean", b"\2", "neither 0 nor 1"),
     "left over": ("int", b"\2\2", "goes on when the schema has ended"),
     "repeated names": (array(LONG_SYMBOL), long(5000) + bytes(5001), "more than 256 MB"),
+    "long namespace": (
+        record("n" * 1_000_000 + ".A", **{f"f{i}": ["null", "A"] for i in range(20_000)}),
+        b"",
+        "names are too long",
+    ),
     "union of unions": ([["int"]], b"\0\0\0", "directly inside another"),
 }
 

@@ -58,6 +58,24 @@ WRAPPED_COLUMNS = (
     "price numeric, prices text[], at text, clock time, day date OPTIONS (path '$.days.first')"
 )
 
+PLACEHOLDER = "__debezium_unavailable_value"
+CHANGE_FIELDS = {
+    "exact numeric": ("data.VariableScaleDecimal", {"scale": 2, "value": "fQ=="}),
+    "doc jsonb": ("data.Json", '{"a": [1]}'),
+    "bits bit(10)": ("data.Bits", "Jg=="),
+    "span interval": ("time.MicroDuration", 90061000001),
+    "far timestamp": ("time.IsoTimestamp", "+12028-02-29T00:00:00Z"),
+    "endless text": ("time.MicroTimestamp", 2**63 - 1),
+    "large int[]": ("none", list(PLACEHOLDER.encode())),
+    "words text": ("none", PLACEHOLDER),
+}
+CHANGE_COLUMNS = ", ".join(CHANGE_FIELDS) + ", unchanged text[] OPTIONS (metadata 'unchanged')"
+CHANGE = {"op": "u", "after": {c.split()[0]: value for c, (_, value) in CHANGE_FIELDS.items()}}
+CHANGE_SCHEMA = [
+    {"field": column.split()[0], "name": f"io.debezium.{name}", "parameters": {"length": "10"}}
+    for column, (name, _) in CHANGE_FIELDS.items()
+]
+
 TABLES = {
     "plain": (COLUMNS, "", EVENT),
     "replace": (COLUMNS, ", invalid_text 'replace'", EVENT),
@@ -67,6 +85,11 @@ TABLES = {
         {"records": [{"n": 1}, {"N": "2", "x": [{}]}], "tag": "t"},
     ),
     "connect": (WRAPPED_COLUMNS, ", envelope 'connect'", WRAPPED),
+    "debezium": (
+        CHANGE_COLUMNS,
+        ", envelope 'debezium'",
+        {"schema": {"fields": [{"field": "after", "fields": CHANGE_SCHEMA}]}, "payload": CHANGE},
+    ),
 }
 
 

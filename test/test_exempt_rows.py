@@ -19,7 +19,7 @@ def check_queries(db, topic):
         CREATE FOREIGN TABLE changes (gone int, n int NOT NULL CHECK (n > 0))
             SERVER bus OPTIONS (topic '{topic}', envelope 'debezium');
         ALTER FOREIGN TABLE changes DROP gone;
-        CREATE FOREIGN TABLE events (op text NOT NULL, tombstone bool OPTIONS (metadata 'tombstone'))
+        CREATE FOREIGN TABLE events (op text NOT NULL, gone bool OPTIONS (metadata 'tombstone'))
             SERVER bus OPTIONS (topic '{topic}')""")
     for query, expected in {
         "SELECT count(*) FROM events WHERE op IS NULL": 1,

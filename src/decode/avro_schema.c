@@ -19,6 +19,9 @@
 
 #define ANY_SIZE 0
 
+/* Full names repeat their namespace, so the length of the text does not bound them. */
+#define MAX_NAMES_BYTES ((Size) 64 * 1024 * 1024)
+
 typedef struct Compiler
 {
 	MemoryContext context; /* of the types; the current one is for what is needed only now */
@@ -284,6 +287,8 @@ compile(Compiler *compiler, const Tree *node, const char *space, int depth)
 	CHECK_FOR_INTERRUPTS();
 	if (depth > MAX_NESTING || stack_is_too_deep())
 		return fail(compiler, "it is nested too deeply", NULL);
+	if (MemoryContextMemAllocated(CurrentMemoryContext, false) > MAX_NAMES_BYTES)
+		return fail(compiler, "its names are too long", NULL);
 	if (tree_is_array(node))
 		return compile_union(compiler, node, space, depth);
 	if (name == NULL)

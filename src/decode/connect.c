@@ -1,7 +1,8 @@
 /*
  * Kafka Connect's JSON wrapper: moves the root to the payload, and takes units from the schema.
  *
- * Every message repeats its schema, so the units stay in the tree until one brings other bytes.
+ * Every message repeats its schema, so it is not parsed again, and the units stay in the tree,
+ * until one brings other bytes.
  */
 #include "postgres.h"
 
@@ -203,6 +204,7 @@ use_schema(Connect *connect, const Value *value)
 		return;
 
 	connect->applied_fully = false;
+	connect->schema->familiar.len = 0;
 	member_set_units(connect->root,
 					 value->kind == VALUE_OBJECT ? UNIT_NONE : connect->without_schema);
 	schema = read_schema(value);
@@ -210,6 +212,8 @@ use_schema(Connect *connect, const Value *value)
 	resetStringInfo(&connect->applied);
 	appendBinaryStringInfo(&connect->applied, value->data, value->len);
 	connect->applied_fully = true;
+	if (value->kind == VALUE_OBJECT)
+		connect->schema->familiar = (Bytes) {connect->applied.data, connect->applied.len};
 }
 
 void

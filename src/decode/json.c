@@ -300,6 +300,13 @@ read_elements(JsonReader *reader, Member *wanted, int depth)
 	} while (accept_byte(reader, ','));
 }
 
+static pg_attribute_always_inline bool
+is_familiar(const JsonReader *reader, const char *start, Bytes familiar)
+{
+	return unlikely(familiar.len > 0) && familiar.len <= (size_t) (reader->end - start) &&
+		   memcmp(start, familiar.data, familiar.len) == 0;
+}
+
 static void
 read_container(JsonReader *reader, Member *member, Value *value, int depth)
 {
@@ -313,7 +320,9 @@ read_container(JsonReader *reader, Member *member, Value *value, int depth)
 	if (member)
 		member_forget_children(member);
 
-	if (!accept_byte(reader, closing))
+	if (member && is_familiar(reader, start, member->familiar))
+		reader->at = start + member->familiar.len;
+	else if (!accept_byte(reader, closing))
 	{
 		if (!is_object)
 			read_elements(reader, member ? member->indexes : NULL, depth);

@@ -42,6 +42,9 @@ struct Member
 	Bytes name; /* of a child by key, in UTF-8; folded if it is loose */
 	int index;	/* of a child by index, or -1 */
 
+	/* JSON that it held before, which need not be read when it comes again.  It has no children. */
+	Bytes familiar;
+
 	/* Loose members only. */
 	Member *only_exact; /* if one column reads it, the member that makes it needless */
 	Value spelling;		/* the key that the value came from */

@@ -44,7 +44,8 @@ format_is_avro(List *options)
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("Protobuf is not supported"),
 			errhint(
 				"Publish the events as JSON or Avro, or keep their bytes in a bytea column with metadata 'raw'."));
-	return payload_choice(options, "format", formats) && strcmp(format, "avro") == 0;
+	payload_choice(options, "format", formats);
+	return format && strcmp(format, "avro") == 0;
 }
 
 void

@@ -53,7 +53,7 @@ def debezium(
         files.append(_write_properties(directory / f"{number}.properties", connector))
 
     log_path = directory / "connect.log"
-    command = [*java("org.apache.kafka.connect.cli.ConnectStandalone"), *files]
+    command = [*java("org.apache.kafka.connect.cli.ConnectStandalone"), *map(str, files)]
     with (
         open(log_path, "wb") as log,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process,
