@@ -38,10 +38,12 @@
 #define compat_wait_event(name) WaitEventExtensionNew(name)
 #define COMPAT_BYPASS_LOGIN BGWORKER_BYPASS_ROLELOGINCHECK
 #define COMPAT_HAS_TRANSACTION_TIMEOUT true
+#define compat_lock_held_by_me(tag, mode) LockHeldByMe(tag, mode, false)
 #else
 #define compat_wait_event(name) PG_WAIT_EXTENSION
 #define COMPAT_BYPASS_LOGIN 0
 #define COMPAT_HAS_TRANSACTION_TIMEOUT false
+#define compat_lock_held_by_me(tag, mode) LockHeldByMe(tag, mode)
 #endif
 
 #if PG_VERSION_NUM >= 180000

@@ -5,6 +5,7 @@
 
 #include "storage/lock.h"
 
+#include "compat.h"
 #include "base/errors.h"
 #include "catalog/locks.h"
 #include "shmem/signals.h"
@@ -61,6 +62,9 @@ locks_fence(const Stream *stream)
 			.count == 0)
 		ereport(ERROR, errcode(ERRCODE_STREAM_SUPERSEDED),
 				errmsg("stream \"%s\" has changed", stream->name));
+	if (stream->draining && !locks_is_attended(stream))
+		ereport(ERROR, errcode(ERRCODE_STREAM_SUPERSEDED),
+				errmsg("the call that ran stream \"%s\" has ended", stream->name));
 }
 
 void
@@ -94,5 +98,11 @@ locks_stop_attending(const Stream *stream)
 bool
 locks_is_attended(const Stream *stream)
 {
-	return !acquire(stream, LOCK_ATTENDANCE, ShareLock, false);
+	LOCKTAG tag = tag_of(stream, LOCK_ATTENDANCE);
+
+	if (compat_lock_held_by_me(&tag, ExclusiveLock) ||
+		!acquire(stream, LOCK_ATTENDANCE, ShareLock, false))
+		return true;
+	(void) LockRelease(&tag, ShareLock, false);
+	return false;
 }

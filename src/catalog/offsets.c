@@ -13,6 +13,19 @@
 	"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) "                                       \
 	"ON CONFLICT (stream_id, topic, partition) "
 
+OffsetTotals
+offsets_totals(const Stream *stream)
+{
+	QueryResult result = catalog_query(
+		"SELECT sum(events)::bigint AS events,"
+		"       sum(end_offset - next_offset) FILTER (WHERE subscribed)::bigint AS lag"
+		"  FROM event_ingest.stream_offset WHERE stream_id = $1",
+		ARG_INT4(stream->key.id));
+
+	return (OffsetTotals){DatumGetInt64(catalog_value(&result, 0, "events")),
+						  DatumGetInt64(catalog_value(&result, 0, "lag"))};
+}
+
 Positions
 offsets_load(const Stream *stream)
 {

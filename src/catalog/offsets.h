@@ -45,6 +45,13 @@ typedef struct Advance
 	int64 events;
 } Advance;
 
+typedef struct OffsetTotals
+{
+	int64 events;
+	int64 lag; /* to the ends as last saved */
+} OffsetTotals;
+
+extern OffsetTotals offsets_totals(const Stream *stream);
 extern Positions offsets_load(const Stream *stream);
 extern Position *offsets_find(const Positions *positions, const char *topic, int32 partition);
 

@@ -152,6 +152,7 @@ read_options(Stream *stream, const QueryResult *result, int row)
 	stream->search_path = catalog_text(result, row, "search_path");
 	stream->time_zone = catalog_text(result, row, "time_zone");
 	stream->group_id = catalog_text(result, row, "effective_group_id");
+	stream->group_server = catalog_text(result, row, "group_server");
 }
 
 static Reason *

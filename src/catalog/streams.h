@@ -39,6 +39,7 @@ typedef struct Stream
 	char *search_path;
 	char *time_zone;
 	char *group_id;
+	char *group_server; /* whose owner has allowed that group, or NULL */
 
 	bool started;
 	bool draining;	 /* by run_stream */

@@ -129,6 +129,14 @@ registry_find(const StreamKey *key)
 }
 
 SharedStream *
+registry_find_current(const StreamKey *key, int64 generation)
+{
+	SharedStream *stream = registry_find(key);
+
+	return stream && stream->lane_count > 0 && stream->lanes_generation == generation ? stream : NULL;
+}
+
+SharedStream *
 registry_add(const StreamKey *key)
 {
 	dsa_pointer pointer = registry_allocate(sizeof(SharedStream));
@@ -163,7 +171,7 @@ registry_renew_lanes(SharedStream *stream)
 	stream->lanes = registry_allocate(stream->workers * sizeof(Lane));
 	stream->lane_count = stream->workers;
 	stream->lanes_generation = stream->generation;
-	stream->announced = STREAM_STARTING;
+	stream->announced = 0;
 	for (int i = 0; i < stream->lane_count; i++)
 		registry_lanes(stream)[i].state = STREAM_STARTING;
 }
@@ -248,4 +256,17 @@ reason_set(Reason *reason, int sqlstate, const char *text, const char *public_te
 	copy_clipped(reason->public_text, public_text ? public_text : text);
 	reason->sqlstate = sqlstate;
 	reason->stuck_on.topic[0] = '\0';
+}
+
+void
+reason_name_event(Reason *reason, const EventAddress *event, bool skippable)
+{
+	const char *place = psprintf(" The event is at topic \"%s\", partition %d, offset %lld%s.",
+								 event->topic, event->partition, (long long) event->offset,
+								 skippable ? "; skip_event would make it a dead letter" : "");
+
+	copy_clipped(reason->text, psprintf("%s%s", reason->text, place));
+	copy_clipped(reason->public_text, psprintf("%s%s", reason->public_text, place));
+	if (skippable)
+		reason->stuck_on = *event;
 }

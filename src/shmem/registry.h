@@ -54,6 +54,13 @@ typedef struct PartitionEnd
 	int64 end;
 } PartitionEnd;
 
+/* The event times of a lane's partitions, each being the greatest that is committed there. */
+typedef struct LaneTimes
+{
+	TimestampTz floor; /* the least among those with a backlog, or DT_NOEND */
+	TimestampTz peak;  /* the greatest of all, or DT_NOBEGIN */
+} LaneTimes;
+
 /* The place of one of a stream's workers, which outlasts the processes that take it. */
 typedef struct Lane
 {
@@ -70,6 +77,7 @@ typedef struct Lane
 	TimestampTz surveyed_at;
 	int end_count;
 	dsa_pointer ends; /* PartitionEnds */
+	LaneTimes times;
 } Lane;
 
 typedef struct SharedStream
@@ -90,7 +98,7 @@ typedef struct SharedStream
 	int lane_count;
 	dsa_pointer lanes;
 
-	StreamState announced;
+	uint32 announced; /* a mark for the state and reason in its history, or 0 */
 	TimestampTz poked_at;		  /* someone waits for news from after this time */
 	TimestampTz take_turns_until; /* its workers have got in each other's way */
 	dsa_pointer statistics;
@@ -132,6 +140,9 @@ extern SharedStream *registry_find(const StreamKey *key);
 extern SharedStream *registry_add(const StreamKey *key);
 extern void registry_remove(SharedStream *stream);
 
+/* The same, but NULL too unless its lanes are of that generation. */
+extern SharedStream *registry_find_current(const StreamKey *key, int64 generation);
+
 extern Lane *registry_lanes(const SharedStream *stream);
 extern void registry_renew_lanes(SharedStream *stream);
 
@@ -146,5 +157,8 @@ extern const char *registry_state_name(StreamState state);
 
 /* Both texts are cut to fit; public_text may be NULL if text quotes no event. */
 extern void reason_set(Reason *reason, int sqlstate, const char *text, const char *public_text);
+
+/* Adds where the event is.  If skippable, it is also what skip_event will act on. */
+extern void reason_name_event(Reason *reason, const EventAddress *event, bool skippable);
 
 #endif

@@ -26,7 +26,8 @@ CREATE TABLE event_ingest.stream_definition (
     sla              interval NOT NULL DEFAULT '5 min',
     search_path      text,
     time_zone        text,
-    group_id         text
+    group_id         text,
+    group_server     text
 );
 COMMENT ON TABLE event_ingest.stream_definition IS
     'Internal: each stream''s SQL and options. Every change raises its generation';
@@ -129,6 +130,12 @@ SELECT pg_catalog.pg_extension_config_dump('event_ingest.stream_dead_letter_id_s
 SELECT pg_catalog.pg_extension_config_dump('event_ingest.stream_history', '');
 SELECT pg_catalog.pg_extension_config_dump('event_ingest.stream_history_id_seq', '');
 SELECT pg_catalog.pg_extension_config_dump('event_ingest.stream_latency', '');
+
+CREATE FUNCTION event_ingest.group_of(stream text, chosen text) RETURNS text
+    LANGUAGE sql STABLE
+    RETURN coalesce(chosen, 'event_ingest.' || pg_catalog.current_database()::text COLLATE "C" || '.' || stream);
+COMMENT ON FUNCTION event_ingest.group_of IS
+    'Internal: a stream''s consumer group. A copy of the database gets its own by default';
 
 -- Privileges are not enough: pg_write_all_data has them all, and whoever can write a stream's
 -- owner can run code as any role.

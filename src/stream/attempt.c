@@ -1,0 +1,245 @@
+/*
+ * An attempt decodes, runs the SQL, and only then locks the stream to settle the slice.  It is a
+ * top-level transaction: savepoints would overflow the cache of subtransactions, and would let
+ * SET CONSTRAINTS blame one event for another.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "utils/timeout.h"
+
+#include "base/errors.h"
+#include "catalog/locks.h"
+#include "stream/attempt.h"
+#include "stream/crashes.h"
+#include "stream/guards.h"
+#include "stream/latest.h"
+#include "stream/rejects.h"
+#include "stream/session.h"
+#include "stream/source_table.h"
+#include "stream/statements.h"
+#include "stream/unmatched.h"
+
+#define TURNS_LAST USECS_PER_MINUTE
+
+/* PL/pgSQL can swallow a cancel, so it is repeated, and in the end the worker is replaced. */
+#define CANCEL_EVERY_MS 100
+#define CANCELS_BEFORE_EXIT 20
+
+static TimeoutId deadline = MAX_TIMEOUTS;
+static volatile sig_atomic_t cancels_sent;
+static Binding binding;
+
+static void
+handle_deadline(void)
+{
+	if (++cancels_sent > CANCELS_BEFORE_EXIT)
+		ProcDiePending = true;
+	QueryCancelPending = true;
+	InterruptPending = true;
+	SetLatch(MyLatch);
+}
+
+static void
+arm_deadline(const Stream *stream)
+{
+	if (deadline == MAX_TIMEOUTS)
+		deadline = RegisterTimeout(USER_TIMEOUT, handle_deadline);
+	enable_timeout_every(deadline, GetCurrentTimestamp() + stream->batch_timeout, CANCEL_EVERY_MS);
+}
+
+static void
+disarm_deadline(void)
+{
+	if (deadline != MAX_TIMEOUTS)
+		disable_timeout(deadline, false);
+	if (cancels_sent > 0)
+		QueryCancelPending = false;
+}
+
+void
+attempt_take_turns(const Stream *stream)
+{
+	registry_lock(LW_EXCLUSIVE);
+	registry_find(&stream->key)->take_turns_until = GetCurrentTimestamp() + TURNS_LAST;
+	registry_unlock();
+}
+
+static void
+wait_for_turn(const Stream *stream)
+{
+	TimestampTz until;
+
+	registry_lock(LW_SHARED);
+	until = registry_find(&stream->key)->take_turns_until;
+	registry_unlock();
+	if (until < GetCurrentTransactionStartTimestamp())
+		return;
+	session_be_patient(true);
+	locks_take_turn(stream);
+	session_be_patient(false);
+}
+
+static void
+run_sql(const Batch *batch, Attempt *attempt, Oid table)
+{
+	const Stream *stream = batch->stream;
+	Slice *slice = &attempt->slice;
+
+	binding.table = table;
+	binding.rows = slice->decoded->rows;
+	binding.visible = decoded_rows_between(slice->decoded, slice->from, slice->to, &binding.count);
+	if (stream->latest_by != NIL)
+		latest_apply(&binding, stream->latest_by);
+	attempt->row_count = binding.count;
+	if (binding.count == 0 && !attempt->trial && batch->kind != BATCH_IDLE)
+		return;
+
+	source_bind(&binding);
+	guards_begin();
+	statements_run(stream, binding.count);
+	slice->rows_written = guards_end();
+	source_bind(NULL);
+	if (binding.count > 0 && !binding.scanned)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the stream's SQL did not read topic table %s", stream->source),
+				errdetail("The events of the batch would have been lost."),
+				errhint("Make it read the table in every batch, or change it with alter_stream."));
+}
+
+static void
+transact(Batch *batch, Attempt *attempt)
+{
+	const Stream *stream = batch->stream;
+	Slice *slice = &attempt->slice;
+	const TopicTable *table;
+
+	session_begin(stream);
+	pgstat_report_activity(STATE_RUNNING, stream->query);
+	wait_for_turn(stream);
+	table = source_table_follow(stream);
+	crashes_note_attempt(batch, slice);
+	arm_deadline(stream);
+
+	attempt->phase = PHASE_DECODE;
+	slice->started_at = GetCurrentTimestamp();
+	slice->to =
+		decoded_cover(slice->decoded, stream, table->relid, batch->messages, slice->from, slice->to);
+	slice->decoded_at = GetCurrentTimestamp();
+
+	attempt->phase = PHASE_ADMIT;
+	if (!attempt->trial)
+		slice->to = rejects_admit(batch, slice, table);
+
+	attempt->phase = PHASE_SQL;
+	run_sql(batch, attempt, table->relid);
+	slice->ran_at = GetCurrentTimestamp();
+
+	/* SQL that has swallowed a cancel has left some of its work undone. */
+	disarm_deadline();
+	if (cancels_sent > 0)
+		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("the batch was cancelled"));
+	if (attempt->trial)
+	{
+		session_roll_back();
+		return;
+	}
+
+	attempt->phase = PHASE_SETTLE;
+	locks_fence(stream);
+	unmatched_report(stream, slice->decoded);
+	batch->settle(batch, slice);
+	session_commit();
+	slice->committed_at = GetCurrentTimestamp();
+}
+
+bool
+attempt_blame_deadline(ErrorData *error)
+{
+	if (cancels_sent == 0)
+		return false;
+	error->sqlerrcode = ERRCODE_QUERY_CANCELED;
+	error->message = pstrdup("a batch took longer than batch_timeout");
+	error->detail = NULL;
+	error->hint = pstrdup("Make the SQL faster, or raise the option with alter_stream.");
+	return true;
+}
+
+static void
+note_failure(Attempt *attempt)
+{
+	attempt->saw_event = binding.handed_out;
+	if (binding.current_row >= 0)
+		attempt->suspect = decoded_message_of_row(attempt->slice.decoded, binding.current_row);
+	(void) attempt_blame_deadline(attempt->error);
+	cancels_sent = 0;
+}
+
+static void
+record_commit(Batch *batch, const Slice *slice)
+{
+	const Arrivals *arrivals = batch->committed ? batch->committed(batch, slice) : NULL;
+	BatchRecord record = {.pid = MyProcPid,
+						  .committed_at = slice->committed_at,
+						  .events = slice->to - slice->from,
+						  .rows_written = slice->rows_written,
+						  .decode_us = slice->decoded_at - slice->started_at,
+						  .query_us = slice->ran_at - slice->decoded_at,
+						  .commit_us = slice->committed_at - slice->ran_at};
+
+	batch->done = slice->to;
+	rejects_record(batch, slice);
+	crashes_note_progress(batch->kind, slice->to - slice->from);
+	for (int i = slice->from; i < slice->to; i++)
+	{
+		record.bytes += (int64) batch_message_bytes(&batch->messages[i]);
+		record.rejected += decoded_rejection(slice->decoded, i) != NULL;
+	}
+	if (record.events > 0 || batch->kind == BATCH_IDLE)
+		statistics_record(&batch->stream->key, &record, arrivals);
+}
+
+static bool
+lacks_schema(const Attempt *attempt)
+{
+	return attempt->error != NULL && attempt->error->sqlerrcode == ERRCODE_SCHEMA_NOT_CACHED;
+}
+
+static void
+try_once(Batch *batch, Attempt *attempt)
+{
+	MemoryContext caller = CurrentMemoryContext;
+
+	binding = (Binding){.current_row = -1};
+	cancels_sent = 0;
+	PG_TRY();
+	{
+		if (lacks_schema(attempt))
+			(void) decoder_fetch_deferred();
+		*attempt = (Attempt){attempt->slice, attempt->trial, .suspect = -1};
+		transact(batch, attempt);
+	}
+	PG_CATCH();
+	{
+		disarm_deadline();
+		(void) guards_end();
+		source_bind(NULL);
+		attempt->error = error_recover(caller);
+	}
+	PG_END_TRY();
+}
+
+void
+attempt_run(Batch *batch, Attempt *attempt)
+{
+	do
+		try_once(batch, attempt);
+	while (lacks_schema(attempt));
+
+	if (attempt->error != NULL)
+		note_failure(attempt);
+	else if (!attempt->trial)
+		record_commit(batch, &attempt->slice);
+}

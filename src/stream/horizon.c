@@ -1,0 +1,97 @@
+/*
+ * All that was published before a survey began is below the high watermarks that it found.  Those
+ * include open transactions, so the worker is not caught up until these have ended.
+ */
+#include "postgres.h"
+
+#include "stream/horizon.h"
+#include "stream/positions.h"
+
+#define MAX_CHECKPOINTS 64
+
+typedef struct Checkpoint
+{
+	TimestampTz asked_at;
+	int64 high_watermarks[FLEXIBLE_ARRAY_MEMBER]; /* of each feed */
+} Checkpoint;
+
+static void
+assess_times(Horizon *horizon, const Live *live)
+{
+	LaneTimes times = {DT_NOEND, DT_NOBEGIN};
+
+	for (const Feed *feed = live->feeds; feed < live->feeds + live->feed_count; feed++)
+	{
+		if (feed->position.next < feed->end)
+			times.floor = Min(times.floor, feed->position.event_time);
+		times.peak = Max(times.peak, feed->position.event_time);
+	}
+	if (times.floor != horizon->times.floor || times.peak != horizon->times.peak)
+		horizon->revision++;
+	horizon->times = times;
+}
+
+static void
+drop_checkpoint(Horizon *horizon, int index)
+{
+	pfree(list_nth(horizon->checkpoints, index));
+	horizon->checkpoints = list_delete_nth_cell(horizon->checkpoints, index);
+}
+
+void
+horizon_add_survey(Horizon *horizon, Live *live, const Survey *survey)
+{
+	Checkpoint *checkpoint = palloc(sizeof(Checkpoint) + live->feed_count * sizeof(int64));
+
+	checkpoint->asked_at = survey->asked_at;
+	for (int i = 0; i < live->feed_count; i++)
+	{
+		Feed *feed = &live->feeds[i];
+		const PartitionBounds *bounds =
+			positions_bounds(survey, feed->position.topic, feed->position.partition);
+
+		feed->end = Min(bounds->end, live->ranges[i].end);
+		checkpoint->high_watermarks[i] = bounds->high_watermark;
+	}
+
+	/* Far behind, every other one will do. */
+	if (list_length(horizon->checkpoints) == MAX_CHECKPOINTS)
+		for (int i = MAX_CHECKPOINTS - 1; i > 0; i -= 2)
+			drop_checkpoint(horizon, i);
+	horizon->checkpoints = lappend(horizon->checkpoints, checkpoint);
+	horizon->surveyed_at = survey->asked_at;
+	horizon->revision++;
+	assess_times(horizon, live);
+}
+
+static bool
+is_reached(const Checkpoint *checkpoint, const Live *live)
+{
+	for (int i = 0; i < live->feed_count; i++)
+		if (live->feeds[i].position.next < checkpoint->high_watermarks[i])
+			return false;
+	return true;
+}
+
+void
+horizon_update(Horizon *horizon, const Live *live)
+{
+	bool past_an_end = false;
+	bool drained = true;
+
+	while (horizon->checkpoints != NIL && is_reached(linitial(horizon->checkpoints), live))
+	{
+		horizon->caught_up_to = ((const Checkpoint *) linitial(horizon->checkpoints))->asked_at;
+		drop_checkpoint(horizon, 0);
+	}
+	for (int i = 0; i < live->feed_count; i++)
+	{
+		past_an_end |= live->feeds[i].position.next > live->feeds[i].end;
+		drained &= live->feeds[i].position.next >= live->ranges[i].end;
+	}
+	horizon->drained = drained;
+
+	/* If one partition has had news since the survey, others may have a backlog that it missed. */
+	if (!past_an_end)
+		assess_times(horizon, live);
+}

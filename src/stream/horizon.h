@@ -1,0 +1,26 @@
+/*
+ * What a worker can vouch for: how far it has caught up, in clock time and in event time.
+ */
+#ifndef EVENT_INGEST_HORIZON_H
+#define EVENT_INGEST_HORIZON_H
+
+#include "kafka/survey.h"
+#include "stream/live.h"
+
+typedef struct Horizon
+{
+	List *checkpoints; /* surveys whose ends the offsets have yet to reach */
+	TimestampTz surveyed_at;
+	TimestampTz caught_up_to; /* 0 until a checkpoint has been reached */
+	LaneTimes times;
+	bool drained;
+	int64 revision; /* grows when the ends or the times change */
+} Horizon;
+
+/* Takes the feeds' ends from a survey that has them all.  Allocates in the current context. */
+extern void horizon_add_survey(Horizon *horizon, Live *live, const Survey *survey);
+
+/* Looks at the offsets as they are now committed. */
+extern void horizon_update(Horizon *horizon, const Live *live);
+
+#endif

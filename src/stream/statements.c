@@ -1,0 +1,137 @@
+/*
+ * The user's SQL.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "commands/trigger.h"
+#include "executor/spi.h"
+#include "tcop/tcopprot.h"
+#include "tcop/utility.h"
+#include "utils/lsyscache.h"
+
+#include "stream/guards.h"
+#include "stream/source_table.h"
+#include "stream/statements.h"
+
+/* A plan is kept while batches are within this factor of the one that it was made for. */
+#define REPLAN_FACTOR 8
+
+static void
+point_into_query(void *query)
+{
+	int position = geterrposition();
+
+	if (position > 0)
+	{
+		errposition(0);
+		internalerrposition(position);
+		internalerrquery(query);
+	}
+}
+
+static void
+check_kind(Node *statement)
+{
+	CommandTag tag = CreateCommandTag(statement);
+
+	if (IsA(statement, InsertStmt) || IsA(statement, UpdateStmt) || IsA(statement, DeleteStmt) ||
+		IsA(statement, MergeStmt) || IsA(statement, SelectStmt) || IsA(statement, CallStmt))
+		return;
+	ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("a stream cannot run %s", GetCommandTagName(tag)),
+			errhint("It runs INSERT, UPDATE, DELETE, MERGE, SELECT and CALL."));
+}
+
+static Oid
+check_relations(const PlannedStmt *plan, Oid source)
+{
+	ListCell *cell;
+
+	foreach (cell, plan->relationOids)
+	{
+		Oid relid = lfirst_oid(cell);
+
+		if (get_rel_persistence(relid) == RELPERSISTENCE_TEMP)
+			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("a stream cannot use temporary table \"%s\"", get_rel_name(relid)),
+					errdetail("It runs in other sessions."));
+		if (relid == source || !topic_table_is(relid))
+			continue;
+		if (OidIsValid(source))
+			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("a stream can read only one topic table, not both \"%s\" and \"%s\"",
+						   get_rel_name(source), get_rel_name(relid)),
+					errhint("Load one into a table with a stream of its own, and join that."));
+		source = relid;
+	}
+	return source;
+}
+
+Oid
+statements_check(const char *query)
+{
+	ErrorContextCallback callback = {error_context_stack, point_into_query,
+									 unconstify(char *, query)};
+	Oid source = InvalidOid;
+	List *statements;
+	ListCell *cell;
+
+	error_context_stack = &callback;
+	statements = pg_parse_query(query);
+	if (statements == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("the stream's query has no statement"));
+	foreach (cell, statements)
+	{
+		RawStmt *statement = lfirst_node(RawStmt, cell);
+		List *analyzed;
+		ListCell *plan_cell;
+
+		check_kind(statement->stmt);
+		analyzed = pg_analyze_and_rewrite_fixedparams(statement, query, NULL, 0, NULL);
+		foreach (plan_cell, pg_plan_queries(analyzed, query, 0, NULL))
+		{
+			PlannedStmt *plan = lfirst_node(PlannedStmt, plan_cell);
+
+			/* SELECT INTO shows what it is only now.  A rule may add a NOTIFY. */
+			if (plan->utilityStmt != NULL && !IsA(plan->utilityStmt, NotifyStmt))
+				check_kind(plan->utilityStmt);
+			guards_check_plan(plan);
+			source = check_relations(plan, source);
+		}
+	}
+	error_context_stack = callback.previous;
+	return source;
+}
+
+void
+statements_run(const Stream *stream, int row_count)
+{
+	static SPIPlanPtr kept;
+	static int64 planned_for;
+	int64 size = Max(row_count, 1);
+	int result;
+
+	if (size > planned_for * REPLAN_FACTOR || size * REPLAN_FACTOR < planned_for)
+	{
+		source_table_forget_plans();
+		planned_for = size;
+	}
+
+	SPI_connect();
+	if (kept == NULL)
+	{
+		SPIPlanPtr plan = SPI_prepare(stream->query, 0, NULL);
+
+		SPI_keepplan(plan);
+		kept = plan;
+	}
+
+	/* With no snapshot active, SPI takes one for each statement after that has its locks. */
+	result = SPI_execute_plan_extended(kept, &(SPIExecuteOptions){.dest = None_Receiver});
+	if (result < 0)
+		elog(ERROR, "could not run the stream's SQL: %s", SPI_result_code_string(result));
+	SPI_finish();
+	AfterTriggerFireDeferred();
+}
