@@ -27,6 +27,17 @@ options_find(List *options, const char *name)
 	return NULL;
 }
 
+bool
+options_listed(const char *name, List *names)
+{
+	ListCell *cell;
+
+	foreach (cell, names)
+		if (strcmp(lfirst(cell), name) == 0)
+			return true;
+	return false;
+}
+
 const char *
 options_nearest(const char *name, List *candidates)
 {

@@ -5,6 +5,7 @@
 
 #include "access/stratnum.h"
 #include "access/sysattr.h"
+#include "access/table.h"
 #include "catalog/pg_type.h"
 #include "foreign/fdwapi.h"
 #include "foreign/foreign.h"
@@ -17,13 +18,13 @@
 #include "optimizer/planmain.h"
 #include "optimizer/restrictinfo.h"
 #include "parser/parse_coerce.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
 #include "base/options.h"
-#include "base/settings.h"
 #include "fdw/plan.h"
 #include "fdw/source.h"
 #include "fdw/topic_table.h"
@@ -37,26 +38,12 @@ typedef struct Seeks
 
 static get_relation_info_hook_type next_relation_info_hook;
 
-/* Skipping a bad event takes a subtransaction, which not even the leader of a parallel plan has. */
-static void
-forbid_parallel_plan(PlannerInfo *root)
-{
-	root->glob->parallelModeOK = false;
-	root->glob->parallelModeNeeded = false;
-	for (; root != NULL; root = root->parent_root)
-		for (int i = 1; i < root->simple_rel_array_size; i++)
-			if (root->simple_rel_array[i] != NULL)
-				root->simple_rel_array[i]->consider_parallel = false;
-}
-
 void
 plan_estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
 	rel->tuples = Max(source_estimate(table), 1);
 	rel->rows = clamp_row_est(
 		rel->tuples * clauselist_selectivity(root, rel->baserestrictinfo, 0, JOIN_INNER, NULL));
-	if (setting_skip_bad_events)
-		forbid_parallel_plan(root);
 }
 
 void
@@ -138,6 +125,16 @@ reads_only_partition_columns(Expr *clause, RelOptInfo *rel, Oid table)
 	return columns != NULL;
 }
 
+static bool
+has_default(Oid table, AttrNumber attnum)
+{
+	Relation relation = table_open(table, NoLock);
+	bool found = build_column_default(relation, attnum) != NULL;
+
+	table_close(relation, NoLock);
+	return found;
+}
+
 /* Adds "column operator value" if the column is the offset or the timestamp. */
 static void
 add_comparison(Seeks *seeks, Oid table, Node *left, Oid comparison, Node *value)
@@ -151,8 +148,9 @@ add_comparison(Seeks *seeks, Oid table, Node *left, Oid comparison, Node *value)
 		return;
 	if (is_metadata(table, column->varattno, "timestamp"))
 	{
-		/* Any other type or precision compares differently from the timestamp itself. */
-		if (column->vartype != TIMESTAMPTZOID || column->vartypmod >= 0)
+		/* With another type, a precision or a default, the column is not the timestamp itself. */
+		if (column->vartype != TIMESTAMPTZOID || column->vartypmod >= 0 ||
+			has_default(table, column->varattno))
 			return;
 		kind = SEEK_TIMESTAMP;
 		type = TIMESTAMPTZOID;
@@ -164,6 +162,8 @@ add_comparison(Seeks *seeks, Oid table, Node *left, Oid comparison, Node *value)
 		comparison, lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf);
 	if (strategy == InvalidStrategy)
 		return;
+	if (type_is_array(exprType(value)))
+		type = get_array_type(type);
 	value = coerce_to_target_type(NULL, value, exprType(value), type, -1, COERCION_IMPLICIT,
 								  COERCE_IMPLICIT_CAST, -1);
 	if (value != NULL)
@@ -187,6 +187,12 @@ find_seeks(Seeks *seeks, RestrictInfo *condition, RelOptInfo *rel, Oid table)
 		add_comparison(seeks, table, get_leftop(clause), comparison, get_rightop(clause));
 		add_comparison(seeks, table, get_rightop(clause), get_commutator(comparison),
 					   get_leftop(clause));
+	}
+	else if (IsA(clause, ScalarArrayOpExpr) && ((ScalarArrayOpExpr *) clause)->useOr)
+	{
+		const ScalarArrayOpExpr *any = (const ScalarArrayOpExpr *) clause;
+
+		add_comparison(seeks, table, linitial(any->args), any->opno, lsecond(any->args));
 	}
 }
 

@@ -14,7 +14,7 @@
 typedef enum SeekKind
 {
 	SEEK_PARTITION, /* a condition on the topic and partition columns alone */
-	SEEK_OFFSET,	/* a bigint that the offset is compared with */
+	SEEK_OFFSET,	/* a bigint that the offset is compared with, or an array: with any of them */
 	SEEK_TIMESTAMP, /* likewise, a timestamptz */
 } SeekKind;
 

@@ -7,7 +7,6 @@
 #include "foreign/fdwapi.h"
 #include "foreign/foreign.h"
 #include "utils/rel.h"
-#include "utils/ruleutils.h"
 
 #include "compat.h"
 #include "base/options.h"
@@ -58,26 +57,19 @@ end_scan(ForeignScanState *node)
 		source->finish(source);
 }
 
+/* The conditions themselves are shown as the filter. */
 static void
 explain_seeks(ForeignScan *plan, ExplainState *explain)
 {
-	static const char *const operators[] = {NULL, "<", "<=", "=", ">=", ">"};
-	List *context = set_deparse_context_plan(explain->deparse_cxt, &plan->scan.plan, NIL);
+	static char *const names[] = {
+		[SEEK_PARTITION] = "partition", [SEEK_OFFSET] = "offset", [SEEK_TIMESTAMP] = "timestamp"};
 	List *seeks = NIL;
 
-	for (int i = 0; i < list_length(plan->fdw_exprs); i++)
-	{
-		SeekKind kind = list_nth_int(list_nth(plan->fdw_private, PLAN_KINDS), i);
-		int strategy = list_nth_int(list_nth(plan->fdw_private, PLAN_STRATEGIES), i);
-		char *text = deparse_expression(list_nth(plan->fdw_exprs, i), context, false, false);
-
-		if (kind != SEEK_PARTITION)
-			text = psprintf("(%s %s %s)", kind == SEEK_OFFSET ? "offset" : "timestamp",
-							operators[strategy], text);
-		seeks = lappend(seeks, text);
-	}
+	for (int kind = 0; kind < (int) lengthof(names); kind++)
+		if (list_member_int(list_nth(plan->fdw_private, PLAN_KINDS), kind))
+			seeks = lappend(seeks, names[kind]);
 	if (seeks != NIL)
-		ExplainPropertyList("Seek", seeks, explain);
+		ExplainPropertyList("Seek By", seeks, explain);
 }
 
 static void
@@ -85,12 +77,15 @@ explain_scan(ForeignScanState *node, ExplainState *explain)
 {
 	List *options = GetForeignTable(RelationGetRelid(node->ss.ss_currentRelation))->options;
 	const char *pattern = options_find(options, "topic_pattern");
+	RowSource *source = node->fdw_state;
 
 	if (pattern != NULL)
 		ExplainPropertyText("Topic Pattern", pattern, explain);
 	else
 		ExplainPropertyText("Topic", options_find(options, "topic"), explain);
 	explain_seeks(castNode(ForeignScan, node->ss.ps.plan), explain);
+	if (explain->analyze && source->explain != NULL)
+		source->explain(source, explain);
 }
 
 PG_FUNCTION_INFO_V1(event_ingest_handler);

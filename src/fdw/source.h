@@ -8,6 +8,8 @@
 
 #include "decode/decoder.h"
 
+struct ExplainState;
+
 /* Each scan node has its own. */
 typedef struct RowSource RowSource;
 struct RowSource
@@ -15,7 +17,10 @@ struct RowSource
 	/* The rows that hold the next one, and its index in them; NULL at the end. */
 	const Rows *(*next)(RowSource *source, int *row);
 	void (*rewind)(RowSource *source);
-	void (*finish)(RowSource *source); /* may be NULL, and is not called after an error */
+
+	/* These may be NULL. */
+	void (*finish)(RowSource *source); /* not called after an error */
+	void (*explain)(RowSource *source, struct ExplainState *explain);
 };
 
 /* What a topic table holds during one attempt of a stream. */

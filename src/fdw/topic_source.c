@@ -5,12 +5,16 @@
 #include "postgres.h"
 
 #include "access/stratnum.h"
+#include "commands/explain.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "compat.h"
 #include "base/errors.h"
 #include "base/settings.h"
 #include "fdw/plan.h"
@@ -25,6 +29,9 @@ typedef struct Span
 	int64 greatest;
 } Span;
 
+static const Span everything = {PG_INT64_MIN, PG_INT64_MAX};
+static const Span nothing = {PG_INT64_MAX, PG_INT64_MIN};
+
 typedef struct TopicSource
 {
 	RowSource source;
@@ -32,6 +39,7 @@ typedef struct TopicSource
 	TopicTable *table;
 	Decoder *decoder;
 	List *seeks; /* the ExprStates of the plan's fdw_exprs */
+	bool skips_bad_events;
 	MemoryContext context;
 
 	/* A rescan reads to the same ends, so that it yields the same rows. */
@@ -39,10 +47,12 @@ typedef struct TopicSource
 
 	MemoryContext pass; /* holds the connection */
 	KafkaReader *reader;
+	bool ended;
 	Span times;
 	Rows *rows;
 	int position;
 
+	int64 messages_read;
 	int64 tombstones;
 	int64 skipped;
 	char *first_skipped;
@@ -55,35 +65,64 @@ plan_private(const TopicSource *scan, PlanPrivate member)
 	return list_nth(castNode(ForeignScan, scan->node->ss.ps.plan)->fdw_private, member);
 }
 
-static void
-narrow(Span *span, int strategy, int64 value)
+/* What passes a comparison with the value, which is a bigint or a timestamptz. */
+static Span
+span_of_value(int strategy, Datum datum, bool null)
 {
+	Span span = everything;
+	int64 value;
+
+	if (null)
+		return nothing;
+	value = DatumGetInt64(datum);
 	if (strategy == BTGreaterStrategyNumber && value < PG_INT64_MAX)
 		value++;
 	if (strategy == BTLessStrategyNumber && value > PG_INT64_MIN)
 		value--;
 	if (strategy >= BTEqualStrategyNumber)
-		span->least = Max(span->least, value);
+		span.least = value;
 	if (strategy <= BTEqualStrategyNumber)
-		span->greatest = Min(span->greatest, value);
+		span.greatest = value;
+	return span;
+}
+
+static Span
+span_of_any(int strategy, Datum array)
+{
+	ArrayIterator elements = array_create_iterator(DatumGetArrayTypeP(array), 0, NULL);
+	Span span = nothing;
+	Datum element;
+	bool null;
+
+	while (array_iterate(elements, &element, &null))
+	{
+		Span one = span_of_value(strategy, element, null);
+
+		span = (Span) {Min(span.least, one.least), Max(span.greatest, one.greatest)};
+	}
+	return span;
 }
 
 static Span
 evaluate_span(const TopicSource *scan, SeekKind kind)
 {
-	Span span = {PG_INT64_MIN, PG_INT64_MAX};
+	Span span = everything;
 
 	for (int i = 0; i < list_length(scan->seeks); i++)
 	{
+		ExprState *seek = list_nth(scan->seeks, i);
+		int strategy = list_nth_int(plan_private(scan, PLAN_STRATEGIES), i);
 		bool null;
 		Datum value;
+		Span one;
 
 		if (list_nth_int(plan_private(scan, PLAN_KINDS), i) != (int) kind)
 			continue;
-		value = ExecEvalExpr(list_nth(scan->seeks, i), scan->node->ss.ps.ps_ExprContext, &null);
-		if (null)
-			return (Span) {PG_INT64_MAX, PG_INT64_MIN};
-		narrow(&span, list_nth_int(plan_private(scan, PLAN_STRATEGIES), i), DatumGetInt64(value));
+		value = ExecEvalExpr(seek, scan->node->ss.ps.ps_ExprContext, &null);
+		one = !null && type_is_array(exprType((Node *) seek->expr))
+				  ? span_of_any(strategy, value)
+				  : span_of_value(strategy, value, null);
+		span = (Span) {Max(span.least, one.least), Min(span.greatest, one.greatest)};
 	}
 	return span;
 }
@@ -208,11 +247,38 @@ count_skipped(int index, ErrorData *error, void *arg)
 	return true;
 }
 
+static void
+end_pass(TopicSource *scan)
+{
+	MemoryContextReset(scan->pass);
+	rows_reset(scan->rows);
+	scan->reader = NULL;
+	scan->position = 0;
+	scan->ended = true;
+}
+
+static void
+decode_message(TopicSource *scan)
+{
+	if (scan->message.timestamp < scan->times.least ||
+		scan->message.timestamp > scan->times.greatest)
+		return;
+	(void) decoder_decode(scan->decoder, &scan->message, 1, scan->rows, MaxAllocSize,
+						  scan->skips_bad_events ? count_skipped : NULL, scan);
+	scan->tombstones += scan->rows->tombstones;
+
+	/* Millions of bad events may pass before the executor gets a row and does this. */
+	if (scan->rows->count == 0)
+		ResetExprContext(scan->node->ss.ps.ps_ExprContext);
+}
+
 static const Rows *
 next_row(RowSource *source, int *row)
 {
 	TopicSource *scan = (TopicSource *) source;
 
+	if (scan->ended)
+		return NULL;
 	if (scan->reader == NULL)
 		start_pass(scan);
 	while (scan->position == scan->rows->count)
@@ -221,26 +287,30 @@ next_row(RowSource *source, int *row)
 		rows_reset(scan->rows);
 		scan->position = 0;
 		if (kafka_reader_next(scan->reader, &scan->message) < 0)
+		{
+			end_pass(scan);
 			return NULL;
-		if (scan->message.timestamp >= scan->times.least &&
-			scan->message.timestamp <= scan->times.greatest)
-			(void) decoder_decode(scan->decoder, &scan->message, 1, scan->rows, MaxAllocSize,
-								  setting_skip_bad_events ? count_skipped : NULL, scan);
-		scan->tombstones += scan->rows->tombstones;
+		}
+		scan->messages_read++;
+		decode_message(scan);
 	}
 	*row = scan->position++;
 	return scan->rows;
 }
 
 static void
-end_pass(RowSource *source)
+rewind_scan(RowSource *source)
 {
 	TopicSource *scan = (TopicSource *) source;
 
-	MemoryContextReset(scan->pass);
-	rows_reset(scan->rows);
-	scan->reader = NULL;
-	scan->position = 0;
+	end_pass(scan);
+	scan->ended = false;
+}
+
+static void
+explain_work(RowSource *source, ExplainState *explain)
+{
+	ExplainPropertyInteger("Messages Read", NULL, ((TopicSource *) source)->messages_read, explain);
 }
 
 static void
@@ -250,7 +320,10 @@ finish(RowSource *source)
 	const char *table = RelationGetRelationName(scan->node->ss.ss_currentRelation);
 	ListCell *cell;
 
-	end_pass(source);
+	end_pass(scan);
+	if (scan->first_survey != NULL && scan->first_survey->count == 0)
+		ereport(NOTICE, errmsg("no topic matches the pattern of topic table \"%s\"", table),
+				errhint("It is a regular expression for whole names, such as 'logs-.*'."));
 	if (scan->skipped > 0)
 		ereport(NOTICE,
 				errmsg_plural("skipped %lld bad event in topic table \"%s\"",
@@ -276,6 +349,21 @@ finish(RowSource *source)
 	}
 }
 
+/*
+ * Not even the leader of a parallel plan may start a subtransaction or advance a sequence.  The
+ * planner sees neither the setting nor the table's expressions, so it is the executor that is told
+ * to start no workers; a cached plan then stays serial, which costs only time.
+ */
+static void
+avoid_parallel_mode(const TopicSource *scan)
+{
+	const TupleConstr *constraints = RelationGetDescr(scan->node->ss.ss_currentRelation)->constr;
+
+	if (scan->skips_bad_events ||
+		(constraints != NULL && constraints->num_defval + constraints->num_check > 0))
+		scan->node->ss.ps.state->es_plannedstmt->parallelModeNeeded = false;
+}
+
 RowSource *
 source_open_topic(ForeignScanState *node)
 {
@@ -283,8 +371,10 @@ source_open_topic(ForeignScanState *node)
 	Relation table = node->ss.ss_currentRelation;
 	Oid user;
 
-	scan->source = (RowSource) {next_row, end_pass, finish};
+	scan->source = (RowSource) {next_row, rewind_scan, finish, explain_work};
 	scan->node = node;
+	scan->skips_bad_events = setting_skip_bad_events;
+	avoid_parallel_mode(scan);
 	user = linitial_oid(plan_private(scan, PLAN_USER));
 	if (!OidIsValid(user))
 		user = GetUserId();

@@ -24,7 +24,6 @@ topic_table_topics(List *options)
 {
 	const char *names = options_find(options, "topic");
 	TopicSet topics = {NIL, options_find(options, "topic_pattern")};
-	List *seen = NIL;
 	ListCell *cell;
 
 	if ((names == NULL) == (topics.pattern == NULL))
@@ -40,10 +39,8 @@ topic_table_topics(List *options)
 		char *name = lfirst(cell);
 
 		kafka_check_topic_name(name);
-		if (list_member(seen, makeString(name)))
-			continue;
-		seen = lappend(seen, makeString(name));
-		topics.names = lappend(topics.names, name);
+		if (!options_listed(name, topics.names))
+			topics.names = lappend(topics.names, name);
 	}
 	return topics;
 }

@@ -39,6 +39,11 @@ static const Property common_properties[] = {
 	{"check.crcs", "true"},
 	{"socket.nagle.disable", "true"},
 	{"socket.keepalive.enable", "true"},
+	{"allow.auto.create.topics", "false"},
+	{"topic.metadata.propagation.max.ms", "0"},
+
+	/* Half of the first is also the least time between two attempts to connect to any broker. */
+	{"reconnect.backoff.ms", "20"},
 	{"reconnect.backoff.max.ms", "1000"},
 
 	/* Other requests wait behind an idle fetch. */
@@ -48,13 +53,10 @@ static const Property common_properties[] = {
 	{"fetch.max.bytes", "4194304"},
 	{"queued.min.messages", CppAsString2(KAFKA_QUEUE_MESSAGES)},
 	{"queued.max.messages.kbytes", CppAsString2(KAFKA_QUEUE_KILOBYTES)},
-#if RD_KAFKA_VERSION >= 0x02020000
-	{"fetch.queue.backoff.ms", "10"},
-#endif
 
 	/* Ask for metadata only when disturbed, and then before the failed fetch is tried again. */
 	{"topic.metadata.refresh.interval.ms", "-1"},
-	{"metadata.max.age.ms", "86400000"},
+	{"metadata.max.age.ms", "1800000"}, /* as microseconds it must fit an int */
 	{"topic.metadata.refresh.fast.interval.ms", "100"},
 	{"fetch.error.backoff.ms", "500"},
 };
@@ -204,6 +206,8 @@ configure(KafkaClient *client, KafkaPurpose purpose, const char *group_id)
 		set_property(conf, common_properties[i].name, common_properties[i].value);
 	set_property(conf, "isolation.level",
 				 purpose == KAFKA_WATCH ? "read_uncommitted" : "read_committed");
+	if (kafka_has_queue_backoff())
+		set_property(conf, "fetch.queue.backoff.ms", "10");
 	if (purpose == KAFKA_PEEK)
 	{
 		set_property(conf, "max.partition.fetch.bytes", "65536");

@@ -15,12 +15,24 @@
 #define FIRST_VERSION_WITH_SOUND_SCRAM 0x02060100
 
 void
-kafka_client_check_silence(KafkaClient *client, TimestampTz since, int timeout_ms)
+kafka_client_check_silence(KafkaClient *client, TimestampTz since)
+{
+	int patience = KAFKA_TIMEOUT_MS;
+
+	rd_kafka_poll(client->handle, 0);
+	if (client->all_brokers_down)
+		patience =
+			client->last_error == RD_KAFKA_RESP_ERR__AUTHENTICATION ? 0 : ALL_DOWN_PATIENCE_MS;
+	if (TimestampDifferenceExceeds(since, GetCurrentTimestamp(), patience))
+		kafka_client_raise(client, RD_KAFKA_RESP_ERR__TIMED_OUT, NULL);
+}
+
+void
+kafka_client_forget_failures(KafkaClient *client)
 {
 	rd_kafka_poll(client->handle, 0);
-	if (TimestampDifferenceExceeds(since, GetCurrentTimestamp(),
-								   client->all_brokers_down ? ALL_DOWN_PATIENCE_MS : timeout_ms))
-		kafka_client_raise(client, RD_KAFKA_RESP_ERR__TIMED_OUT, NULL);
+	client->all_brokers_down = false;
+	client->last_error = RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
 /* A broker's words are in no known encoding. */

@@ -35,7 +35,15 @@ struct KafkaClient
 	rd_kafka_resp_err_t last_error;
 	char last_error_text[512];
 	bool all_brokers_down;
+	bool has_answered; /* some broker has, at some time */
 };
+
+/* Whether a fetcher that found the queue full can be told how soon to look again. */
+static inline bool
+kafka_has_queue_backoff(void)
+{
+	return rd_kafka_version() >= 0x02020000;
+}
 
 /* Runs work on a detached thread with signals blocked.  It must call nothing of PostgreSQL's. */
 extern bool kafka_thread_start(void *(*work)(void *), void *arg);
@@ -48,8 +56,11 @@ extern void kafka_client_wake(KafkaClient *client);
 /* The client's handle for a topic, which lasts as long as the client. */
 extern rd_kafka_topic_t *kafka_client_topic(KafkaClient *client, const char *name);
 
-/* Raises if nothing has come since then and no broker can be reached, or if the time is up. */
-extern void kafka_client_check_silence(KafkaClient *client, TimestampTz since, int timeout_ms);
+/* Raises if a request made then has timed out, or if there is no point in waiting for that. */
+extern void kafka_client_check_silence(KafkaClient *client, TimestampTz since);
+
+/* After an answer: what went wrong before it explains no later failure. */
+extern void kafka_client_forget_failures(KafkaClient *client);
 
 /* Raises the error, or what the client has heard of its cause.  topic may be NULL. */
 extern void kafka_client_raise(KafkaClient *client, rd_kafka_resp_err_t error, const char *topic);

@@ -11,7 +11,7 @@
 #include "kafka/handle.h"
 #include "kafka/reader.h"
 
-/* Long enough for the largest message over a slow link. */
+/* Long enough for the largest message over a slow link, and for a broker to restart. */
 #define FETCH_TIMEOUT_MS 60000
 
 struct KafkaReader
@@ -107,21 +107,25 @@ advance(KafkaReader *reader, KafkaRange *range, int64 next)
  * is drained.  Setting the credentials is the one call that wakes it.
  */
 static void
-nudge_fetchers(KafkaReader *reader, size_t bytes_taken)
+nudge_fetchers(KafkaReader *reader)
 {
 	List *properties = reader->client->server->properties;
-	const char *user;
-	const char *password;
+	const char *user = options_find(properties, "sasl.username");
+	const char *password = options_find(properties, "sasl.password");
 
-	reader->bytes_since_nudge += (int64) bytes_taken;
-	if (++reader->messages_since_nudge < KAFKA_QUEUE_MESSAGES / 8 &&
-		reader->bytes_since_nudge < KAFKA_QUEUE_KILOBYTES * 1024 / 8)
-		return;
 	reader->messages_since_nudge = reader->bytes_since_nudge = 0;
-	user = options_find(properties, "sasl.username");
-	password = options_find(properties, "sasl.password");
-	(void) rd_kafka_sasl_set_credentials(reader->client->handle, user ? user : "",
-										 password ? password : "");
+	if (!kafka_has_queue_backoff())
+		(void) rd_kafka_sasl_set_credentials(reader->client->handle, user ? user : "",
+											 password ? password : "");
+}
+
+static void
+count_taken(KafkaReader *reader, const rd_kafka_message_t *fetched)
+{
+	reader->bytes_since_nudge += (int64) fetched->len;
+	if (++reader->messages_since_nudge >= KAFKA_QUEUE_MESSAGES / 8 ||
+		reader->bytes_since_nudge >= KAFKA_QUEUE_KILOBYTES * 1024 / 8)
+		nudge_fetchers(reader);
 }
 
 static List *
@@ -172,12 +176,11 @@ kafka_reader_poll(KafkaReader *reader, Message *message)
 			reader->fault = fetched;
 			break;
 		}
-		nudge_fetchers(reader, fetched->len);
+		count_taken(reader, fetched);
 		wanted = range != NULL && !fetched->err && fetched->offset >= range->next &&
 				 fetched->offset < range->end;
 
-		/* The end of a partition is news too: markers and aborted messages leave holes before it.
-		 */
+		/* A partition's end is news too: markers and aborted messages leave holes before it. */
 		if (range != NULL)
 			advance(reader, range, fetched->err ? fetched->offset : fetched->offset + 1);
 		if (wanted)
@@ -238,6 +241,21 @@ kafka_reader_check(KafkaReader *reader)
 	kafka_client_raise(reader->client, fault->err, range->topic);
 }
 
+static void
+check_wait(KafkaReader *reader, TimestampTz since)
+{
+	KafkaClient *client = reader->client;
+
+	/* A topic's deletion is reported to the client, not among its messages. */
+	rd_kafka_poll(client->handle, 0);
+	if (client->last_error == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION ||
+		client->last_error == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
+		kafka_client_raise(client, RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC,
+						   client->topics->cnt == 1 ? client->topics->elems[0].topic : NULL);
+	if (TimestampDifferenceExceeds(since, GetCurrentTimestamp(), FETCH_TIMEOUT_MS))
+		kafka_client_raise(client, RD_KAFKA_RESP_ERR__TIMED_OUT, NULL);
+}
+
 int
 kafka_reader_next(KafkaReader *reader, Message *message)
 {
@@ -254,15 +272,18 @@ kafka_reader_next(KafkaReader *reader, Message *message)
 		if (index >= 0)
 		{
 			reader->lent = message->origin;
-			reader->client->all_brokers_down = false;
 			return index;
 		}
 		if (reader->unfinished == 0)
 			break;
 		kafka_reader_check(reader);
 		if (waiting_since == 0)
+		{
+			/* A range that ends takes its queued messages with it, uncounted. */
+			nudge_fetchers(reader);
 			waiting_since = GetCurrentTimestamp();
-		kafka_client_check_silence(reader->client, waiting_since, FETCH_TIMEOUT_MS);
+		}
+		check_wait(reader, waiting_since);
 		kafka_client_wait(reader->client, 100);
 		CHECK_FOR_INTERRUPTS();
 	}

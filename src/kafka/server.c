@@ -89,33 +89,15 @@ find_allowed(const char *name, bool secret)
 	return NULL;
 }
 
-static const char *
-nearest_allowed(const char *name)
+List *
+kafka_server_option_names(Oid catalog)
 {
 	List *names = NIL;
 
-	if (strcmp(name, "bootstrap.servers") == 0 || strcmp(name, "metadata.broker.list") == 0)
-		return "brokers";
 	for (size_t i = 0; i < lengthof(allowed_options); i++)
-		names = lappend(names, unconstify(char *, allowed_options[i].name));
-	return options_nearest(name, names);
-}
-
-static void
-refuse_option(const char *name, bool on_mapping)
-{
-	const char *nearest = nearest_allowed(name);
-	const char *place = on_mapping ? "a user mapping" : "a server";
-
-	if (find_allowed(name, !on_mapping))
-		ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
-				errmsg("option \"%s\" is not valid on %s", name, place),
-				on_mapping ? errhint("Set it on the server.")
-						   : errhint("It is a secret: set it on a USER MAPPING."),
-				errhidestmt(true));
-	ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
-			errmsg("option \"%s\" is not valid on %s", name, place),
-			nearest ? errhint("Perhaps you meant \"%s\".", nearest) : 0, errhidestmt(true));
+		if (((allowed_options[i].flags & SECRET) != 0) == (catalog == UserMappingRelationId))
+			names = lappend(names, unconstify(char *, allowed_options[i].name));
+	return names;
 }
 
 static void
@@ -123,7 +105,7 @@ refuse_value(const char *name, const char *detail)
 {
 	ereport(ERROR, errcode(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE),
 			errmsg("invalid value for option \"%s\"", name), errdetail_internal("%s", detail),
-			errhidestmt(true));
+			options_errhide());
 }
 
 static void
@@ -152,7 +134,7 @@ check_brokers(const char *brokers)
 	if (brokers == NULL)
 		ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
 				errmsg("option \"brokers\" is required"),
-				errhint("Add OPTIONS (brokers 'host:9092')."), errhidestmt(true));
+				errhint("Add OPTIONS (brokers 'host:9092')."), options_errhide());
 	foreach (cell, options_split(brokers))
 	{
 		const char *broker = lfirst(cell);
@@ -187,13 +169,13 @@ kafka_server_validate(List *options, Oid catalog)
 		const AllowedOption *allowed = find_allowed(option->defname, on_mapping);
 
 		if (allowed == NULL)
-			refuse_option(option->defname, on_mapping);
+			elog(ERROR, "option \"%s\" is not on the allow-list", option->defname);
 		else if ((allowed->flags & READS_FILE) && !superuser())
 			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 					errmsg("only a superuser may set option \"%s\"", option->defname),
 					errdetail("It reads a file on the server."),
 					errhint("Give the contents in the option that ends in \".pem\"."),
-					errhidestmt(true));
+					options_errhide());
 		else if (!(allowed->flags & OURS))
 			check_property(option->defname, defGetString(option), on_mapping);
 	}
@@ -202,11 +184,21 @@ kafka_server_validate(List *options, Oid catalog)
 		check_brokers(options_find(options, "brokers"));
 		check_registry(options_find(options, "schema_registry"));
 	}
+	else if (options_find(options, "connection_string") &&
+			 (options_find(options, "sasl.username") || options_find(options, "sasl.password")))
+		refuse_value("connection_string",
+					 "It stands for \"sasl.username\" and \"sasl.password\", so leave those out.");
 }
 
+/* Replaces an earlier value. */
 static void
 add_property(KafkaServer *server, const char *name, const char *value)
 {
+	ListCell *cell;
+
+	foreach (cell, server->properties)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			server->properties = foreach_delete_current(server->properties, cell);
 	server->properties = lappend(
 		server->properties, makeDefElem(pstrdup(name), (Node *) makeString(pstrdup(value)), -1));
 }

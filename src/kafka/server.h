@@ -10,10 +10,13 @@ typedef struct KafkaServer
 {
 	char *name;
 	List *options;	  /* all of them as DefElems, secrets included */
-	List *properties; /* what they mean to librdkafka; of two with one name the later wins */
+	List *properties; /* what they mean to librdkafka */
 } KafkaServer;
 
-/* Checks the options of a server or of a user mapping, as catalog says. */
+/* The options of a server or of a user mapping, as catalog says, as C strings. */
+extern List *kafka_server_option_names(Oid catalog);
+
+/* Checks the values of such options. */
 extern void kafka_server_validate(List *options, Oid catalog);
 
 /* Raises unless user has USAGE on the server. */

@@ -10,17 +10,19 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "base/options.h"
 #include "kafka/handle.h"
 #include "kafka/survey.h"
 
 #define MAX_TOPIC_NAME_LENGTH 249
+#define CONNECT_SLICE_MS 20
 
 typedef enum Question
 {
 	ASK_HIGH_WATERMARK,
-	ASK_AT_TIME,
 	ASK_EARLIEST,
-	ASK_END, /* last, so that it is not before any of the other answers */
+	ASK_END,	 /* after those, so that it is not before their answers */
+	ASK_AT_TIME, /* and after that, so that "none" holds for every message up to the end */
 	QUESTION_COUNT
 } Question;
 
@@ -32,6 +34,7 @@ typedef struct Errand
 	KafkaClient *reader;
 	KafkaClient *asker; /* the watcher if there is one, so as not to queue behind fetches */
 	bool all_topics;
+	bool is_first; /* the asker has never been connected */
 	TimestampTz round_started_at;
 	rd_kafka_resp_err_t error;
 	const struct rd_kafka_metadata *metadata;
@@ -78,13 +81,39 @@ finish_round(Errand *errand)
 	return NULL;
 }
 
+static rd_kafka_resp_err_t
+request_metadata(Errand *errand, int timeout_ms)
+{
+	return rd_kafka_metadata(errand->asker->handle, errand->all_topics, NULL, &errand->metadata,
+							 timeout_ms);
+}
+
+/*
+ * When one address refuses, librdkafka tries the next a second later unless it is asked anew, so a
+ * new client asks in slices until it has a connection.  That also frees an abandoned one at once.
+ */
+static rd_kafka_resp_err_t
+connect_and_request_metadata(Errand *errand)
+{
+	for (int waited = 0; waited < KAFKA_TIMEOUT_MS; waited += CONNECT_SLICE_MS)
+	{
+		rd_kafka_resp_err_t error = request_metadata(errand, CONNECT_SLICE_MS);
+
+		if (error == RD_KAFKA_RESP_ERR__TIMED_OUT)
+			return request_metadata(errand, KAFKA_TIMEOUT_MS);
+		if (error != RD_KAFKA_RESP_ERR__TRANSPORT || pg_atomic_read_u32(&errand->references) == 1)
+			return error;
+	}
+	return RD_KAFKA_RESP_ERR__TRANSPORT;
+}
+
 static void *
 ask_for_metadata(void *arg)
 {
 	Errand *errand = arg;
 
-	errand->error = rd_kafka_metadata(errand->asker->handle, errand->all_topics, NULL,
-									  &errand->metadata, KAFKA_TIMEOUT_MS);
+	errand->error = errand->is_first ? connect_and_request_metadata(errand)
+									 : request_metadata(errand, KAFKA_TIMEOUT_MS);
 	if (!errand->error)
 		errand->cluster_id = rd_kafka_clusterid(errand->asker->handle, 0);
 	return finish_round(errand);
@@ -135,6 +164,7 @@ kafka_survey_start(KafkaClient *reader, KafkaClient *watcher, const TopicSet *to
 	errand->reader = reader;
 	errand->asker = watcher ? watcher : reader;
 	errand->all_topics = topics->pattern != NULL;
+	errand->is_first = !errand->asker->has_answered;
 	kafka_client_retain(errand->reader);
 	kafka_client_retain(errand->asker);
 
@@ -155,11 +185,16 @@ kafka_survey_start(KafkaClient *reader, KafkaClient *watcher, const TopicSet *to
 }
 
 static bool
+search(const char *pattern, const char *name)
+{
+	return RE_compile_and_execute(cstring_to_text(pattern), unconstify(char *, name),
+								  (int) strlen(name), REG_ADVANCED, C_COLLATION_OID, 0, NULL);
+}
+
+static bool
 matches_pattern(const char *pattern, const char *name)
 {
-	return RE_compile_and_execute(cstring_to_text(psprintf("^(?:%s)$", pattern)),
-								  unconstify(char *, name), (int) strlen(name), REG_ADVANCED,
-								  C_COLLATION_OID, 0, NULL);
+	return search(psprintf("^(?:%s)$", pattern), name);
 }
 
 static bool
@@ -187,22 +222,19 @@ kafka_check_topic_name(const char *name)
 void
 kafka_check_topic_pattern(const char *pattern)
 {
+	/* Alone too, or its parentheses might pair with ours. */
+	(void) search(pattern, "");
 	(void) matches_pattern(pattern, "");
 }
 
 static bool
 is_wanted(const TopicSet *topics, const char *name)
 {
-	ListCell *cell;
-
 	/* Kafka's own topics begin with two underscores. */
 	if (topics->pattern != NULL)
 		return strncmp(name, "__", 2) != 0 && is_valid_topic_name(name) &&
 			   matches_pattern(topics->pattern, name);
-	foreach (cell, topics->names)
-		if (strcmp(lfirst(cell), name) == 0)
-			return true;
-	return false;
+	return options_listed(name, topics->names);
 }
 
 static int
@@ -313,14 +345,6 @@ take_answers(SurveyInProgress *survey)
 	}
 }
 
-static void
-forget_failures(KafkaClient *client)
-{
-	rd_kafka_poll(client->handle, 0);
-	client->all_brokers_down = false;
-	client->last_error = RD_KAFKA_RESP_ERR_NO_ERROR;
-}
-
 bool
 kafka_survey_poll(Survey *result)
 {
@@ -329,7 +353,7 @@ kafka_survey_poll(Survey *result)
 
 	if (pg_atomic_read_u32(&errand->busy))
 	{
-		kafka_client_check_silence(errand->asker, errand->round_started_at, KAFKA_TIMEOUT_MS);
+		kafka_client_check_silence(errand->asker, errand->round_started_at);
 		return false;
 	}
 	pg_read_barrier();
@@ -337,7 +361,8 @@ kafka_survey_poll(Survey *result)
 		kafka_client_raise(errand->asker, errand->error,
 						   list_length(survey->topics->names) == 1 ? linitial(survey->topics->names)
 																   : NULL);
-	forget_failures(errand->asker);
+	kafka_client_forget_failures(errand->asker);
+	errand->asker->has_answered = true;
 
 	if (!survey->asked_for_offsets)
 	{
@@ -354,7 +379,7 @@ kafka_survey_poll(Survey *result)
 		}
 	}
 	take_answers(survey);
-	forget_failures(errand->reader);
+	kafka_client_forget_failures(errand->reader);
 	return true;
 }
 

@@ -42,7 +42,7 @@ extern Survey *kafka_survey_start(KafkaClient *reader, KafkaClient *watcher, con
 								  TimestampTz time);
 
 /* Whether the survey is complete.  Never blocks, and raises if the survey has failed. */
-extern bool kafka_survey_poll(Survey *survey);
+extern bool kafka_survey_poll(Survey *result);
 
 /* Starts a survey and waits for it. */
 extern Survey *kafka_survey(KafkaClient *reader, KafkaClient *watcher, const TopicSet *topics,
