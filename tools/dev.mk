@@ -57,18 +57,18 @@ pytest: setup-test
 	$(VENV)/bin/pytest $(ARGS)
 
 lint: setup-test
-	clang-format-$(LLVM_VERSION) --dry-run --Werror $(C_FILES)
+	@clang-format-$(LLVM_VERSION) --dry-run --Werror $(C_FILES)
 	python3 tools/check_layers.py
 	$(VENV)/bin/ruff format --check --quiet
 	$(VENV)/bin/ruff check --quiet
 	$(VENV)/bin/mypy
 	shellcheck .ci/run tools/*.sh
-	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -I {} \
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -I {} \
 		clang-tidy-$(LLVM_VERSION) --quiet {} -- -fno-caret-diagnostics -Wall -D_GNU_SOURCE -Isrc \
 		-isystem "$$($(PG_CONFIG) --includedir-server)"
 
 format: setup-test
-	clang-format-$(LLVM_VERSION) -i $(C_FILES)
+	@clang-format-$(LLVM_VERSION) -i $(C_FILES)
 	$(VENV)/bin/ruff check --quiet --fix-only
 	$(VENV)/bin/ruff format --quiet
 

@@ -35,7 +35,7 @@ call_arguments(FunctionCallInfo fcinfo)
 		if (IsPolymorphicType(types[i]))
 			types[i] = get_fn_expr_argtype(fcinfo->flinfo, i);
 		named = palloc(sizeof(NamedArgument));
-		*named = (NamedArgument){names[i], {types[i], PG_GETARG_DATUM(i), false}};
+		*named = (NamedArgument) {names[i], {types[i], PG_GETARG_DATUM(i), false}};
 		arguments = lappend(arguments, named);
 	}
 	return arguments;
@@ -66,7 +66,8 @@ call_required_text(List *arguments, const char *name)
 	char *value = call_text(arguments, name);
 
 	if (value == NULL)
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s must not be NULL", name));
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("%s must not be NULL", name));
 	return value;
 }
 

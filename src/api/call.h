@@ -28,7 +28,8 @@ extern bool call_flag(List *arguments, const char *name);
 /* Raises unless the stream exists, or missing_ok, and the caller may manage it. */
 extern Stream *call_stream(const char *name, bool missing_ok);
 
-/* Begins a change of a stream that call_stream returned.  Raises if it is no longer the caller's. */
+/* Begins a change of a stream that call_stream returned.  Raises if it is no longer the caller's.
+ */
 extern Stream *call_lock(const Stream *stream);
 
 extern void call_check_can_run(void);

@@ -45,7 +45,8 @@ event_ingest_start_stream(PG_FUNCTION_ARGS)
 	else
 		signals_poke_on_commit(&stream->key);
 	if (!setting_enabled)
-		ereport(WARNING, errmsg("stream \"%s\" will not run while event_ingest.enabled is off", stream->name));
+		ereport(WARNING, errmsg("stream \"%s\" will not run while event_ingest.enabled is off",
+								stream->name));
 	PG_RETURN_VOID();
 }
 
@@ -72,7 +73,8 @@ event_ingest_seek_stream(PG_FUNCTION_ARGS)
 	const Seek *seek;
 
 	if (partition != NULL && DatumGetInt32(partition->value) < 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("partition must not be negative"));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("partition must not be negative"));
 	seek = seek_prepare(stream, source_of(stream), call_required_text(arguments, "to_position"),
 						call_text(arguments, "topic"),
 						partition ? DatumGetInt32(partition->value) : ALL_PARTITIONS);
@@ -111,25 +113,28 @@ fetch_stuck_message(const Stream *stream, const Position *position, int64 offset
 	KafkaClient *client = kafka_client_open(source_of(stream)->server, KAFKA_PEEK, NULL);
 	Message message;
 
-	*range = (KafkaRange){position->topic, position->partition, position->next, offset + 1};
-	if (kafka_reader_next(kafka_reader_start(client, range, 1), &message) < 0 || message.offset != offset)
+	*range = (KafkaRange) {position->topic, position->partition, position->next, offset + 1};
+	if (kafka_reader_next(kafka_reader_start(client, range, 1), &message) < 0 ||
+		message.offset != offset)
 		raise_not_stuck(stream);
 	return message;
 }
 
 static void
-make_dead_letter(Stream *stream, const Position *position, const Message *message, const Reason *reason)
+make_dead_letter(Stream *stream, const Position *position, const Message *message,
+				 const Reason *reason)
 {
 	/* It may crash or block whatever runs it, so it is not replayed unasked. */
 	stream->retry_after = NIL;
-	dead_letters_add(stream, position, message, &(Rejection){reason->sqlstate, reason->text});
+	dead_letters_add(stream, position, message, &(Rejection) {reason->sqlstate, reason->text});
 	offsets_advance(stream,
-					&(Advance){position, message->offset + 1, Max(position->end, message->offset + 1),
-							   positions_fingerprint(message), position->event_time, 1},
+					&(Advance) {position, message->offset + 1,
+								Max(position->end, message->offset + 1),
+								positions_fingerprint(message), position->event_time, 1},
 					1, 0);
 	history_add(stream, "skip_event",
-				psprintf("topic \"%s\", partition %d, offset %lld is now a dead letter", position->topic,
-						 position->partition, (long long) message->offset),
+				psprintf("topic \"%s\", partition %d, offset %lld is now a dead letter",
+						 position->topic, position->partition, (long long) message->offset),
 				NULL);
 }
 
@@ -142,7 +147,8 @@ event_ingest_skip_event(PG_FUNCTION_ARGS)
 	Reason *reason = &condition_of(stream)->reason;
 	int64 generation = stream->generation;
 	Positions positions = offsets_load(stream);
-	const Position *position = offsets_find(&positions, reason->stuck_on.topic, reason->stuck_on.partition);
+	const Position *position =
+		offsets_find(&positions, reason->stuck_on.topic, reason->stuck_on.partition);
 	Message message;
 
 	if (position == NULL)

@@ -46,5 +46,6 @@ event_ingest_change_dead_letter(PG_FUNCTION_ARGS)
 	if (TRIGGER_FIRED_BY_DELETE(trigger->tg_event))
 		return PointerGetDatum(dead_letters_delete(stream, id) ? row : NULL);
 	row = trigger->tg_newtuple;
-	return PointerGetDatum(dead_letters_edit(stream, id, column_of(trigger, row, "value", BYTEAOID)) ? row : NULL);
+	return PointerGetDatum(
+		dead_letters_edit(stream, id, column_of(trigger, row, "value", BYTEAOID)) ? row : NULL);
 }

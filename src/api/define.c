@@ -93,7 +93,8 @@ store_options(const Stream *stream, List *arguments, List *resets)
 		const Argument *value = call_find(arguments, option);
 
 		if (value != NULL)
-			streams_set(stream, option, strcmp(option, "max_batch_bytes") == 0 ? size_in_bytes(value) : *value);
+			streams_set(stream, option,
+						strcmp(option, "max_batch_bytes") == 0 ? size_in_bytes(value) : *value);
 	}
 }
 
@@ -119,7 +120,8 @@ store_source(Stream *stream, Oid found, const Argument *given)
 					   get_rel_name(found)),
 				errdetail("A stream can read only one topic table."));
 	if (OidIsValid(source))
-		stream->source = DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(source)));
+		stream->source =
+			DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(source)));
 	if (stream->source == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("the SQL reads no topic table"),
@@ -127,7 +129,8 @@ store_source(Stream *stream, Oid found, const Argument *given)
 	streams_set(stream, "source", ARG_TEXT(stream->source));
 }
 
-/* Even planning runs code that the owner chose, so a more powerful caller must not lend it rights. */
+/* Even planning runs code that the owner chose, so a more powerful caller must not lend it rights.
+ */
 static const TopicTable *
 check_as_owner(Stream *stream, List *arguments, bool check_sql)
 {
@@ -150,13 +153,14 @@ static void
 approve_group(const Stream *stream, const TopicTable *table)
 {
 	if (*stream->group_id == '\0')
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("group_id must not be empty"));
-	if (source_table_admits_group(&(Stream){.group_id = stream->group_id}, table))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("group_id must not be empty"));
+	if (source_table_admits_group(&(Stream) {.group_id = stream->group_id}, table))
 		return;
 	if (!has_privs_of_role(GetUserId(), GetForeignServer(table->server_oid)->owner))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("only the owner of server \"%s\" may choose group_id \"%s\"", table->server->name,
-					   stream->group_id),
+				errmsg("only the owner of server \"%s\" may choose group_id \"%s\"",
+					   table->server->name, stream->group_id),
 				errhint("Choose one that begins with \"event_ingest.\"."));
 	streams_set(stream, "group_server", ARG_TEXT(table->server->name));
 }
@@ -181,7 +185,8 @@ define_create(const char *name, const char *query, List *arguments)
 	table = check_as_owner(stream, arguments, true);
 	approve_group(stream, table);
 	if (pg_strcasecmp(stream->start_from, "earliest") != 0)
-		seek_apply(stream, seek_prepare(stream, table, stream->start_from, NULL, ALL_PARTITIONS), true);
+		seek_apply(stream, seek_prepare(stream, table, stream->start_from, NULL, ALL_PARTITIONS),
+				   true);
 	history_add(stream, "created", NULL, NULL);
 	change_finish(stream);
 	return stream;
@@ -253,7 +258,8 @@ define_alter(const Stream *before, List *arguments, bool replace)
 	{
 		const TopicTable *table = check_as_owner(stream, arguments, check_sql);
 
-		if (strcmp(stream->group_id, before->group_id) != 0 || !source_table_admits_group(stream, table))
+		if (strcmp(stream->group_id, before->group_id) != 0 ||
+			!source_table_admits_group(stream, table))
 			approve_group(stream, table);
 	}
 	if (strcmp(stream->source, before->source) != 0)
@@ -288,7 +294,8 @@ event_ingest_alter_stream(PG_FUNCTION_ARGS)
 	const Stream *stream = call_stream(call_required_text(arguments, "name"), false);
 
 	if (list_length(arguments) == 1)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("there is nothing to alter"),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("there is nothing to alter"),
 				errhint("To restore an option's default, use reset => '{option}'."));
 	define_alter(call_lock(stream), arguments, false);
 	PG_RETURN_VOID();
@@ -313,8 +320,9 @@ event_ingest_drop_stream(PG_FUNCTION_ARGS)
 	waiting = dead_letters_count(stream);
 	if (waiting > 0 && !call_flag(arguments, "force"))
 		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-				errmsg_plural("stream \"%s\" has %lld dead letter", "stream \"%s\" has %lld dead letters",
-							  waiting, name, (long long) waiting),
+				errmsg_plural("stream \"%s\" has %lld dead letter",
+							  "stream \"%s\" has %lld dead letters", waiting, name,
+							  (long long) waiting),
 				errhint("Replay or delete them first, or add force => true."));
 	change_finish(stream);
 	streams_delete(stream);

@@ -22,7 +22,8 @@ watched_stream(FunctionCallInfo fcinfo)
 }
 
 #define add_row(fcinfo, ...)                                                                       \
-	add_arguments(fcinfo, (Argument[]){__VA_ARGS__}, sizeof((Argument[]){__VA_ARGS__}) / sizeof(Argument))
+	add_arguments(fcinfo, (Argument[]) {__VA_ARGS__},                                              \
+				  sizeof((Argument[]) {__VA_ARGS__}) / sizeof(Argument))
 
 static void
 add_arguments(FunctionCallInfo fcinfo, const Argument *columns, int count)
@@ -62,14 +63,15 @@ event_ingest_live_status(PG_FUNCTION_ARGS)
 	condition = condition_of(stream);
 	reason = streams_may_manage(stream) ? condition->reason.text : condition->reason.public_text;
 	activity = statistics_activity(&stream->key);
-	add_row(fcinfo, ARG_TEXT(registry_state_name(condition->state)), ARG_TEXT(*reason ? reason : NULL),
-			ARG_TIME(condition_caught_up_to(stream)), ARG_FLOAT8(activity.events_per_second),
-			ARG_BOOL(activity.mostly_rejecting));
+	add_row(fcinfo, ARG_TEXT(registry_state_name(condition->state)),
+			ARG_TEXT(*reason ? reason : NULL), ARG_TIME(condition_caught_up_to(stream)),
+			ARG_FLOAT8(activity.events_per_second), ARG_BOOL(activity.mostly_rejecting));
 	return (Datum) 0;
 }
 
 static void
-add_lane(FunctionCallInfo fcinfo, const Lane *lane, const Positions *positions, const uint64 *hashes)
+add_lane(FunctionCallInfo fcinfo, const Lane *lane, const Positions *positions,
+		 const uint64 *hashes)
 {
 	const PartitionEnd *ends = registry_address(lane->ends);
 	int at = 0;
@@ -80,7 +82,8 @@ add_lane(FunctionCallInfo fcinfo, const Lane *lane, const Positions *positions, 
 			if (hashes[at] == end->topic_hash && positions->items[at].partition == end->partition)
 			{
 				add_row(fcinfo, ARG_TEXT(positions->items[at].topic), ARG_INT4(end->partition),
-						ARG_INT8(end->end), ((Argument){INT4OID, Int32GetDatum(lane->pid), lane->pid == 0}));
+						ARG_INT8(end->end),
+						((Argument) {INT4OID, Int32GetDatum(lane->pid), lane->pid == 0}));
 				break;
 			}
 }
@@ -123,9 +126,10 @@ event_ingest_live_batches(PG_FUNCTION_ARGS)
 	{
 		const BatchRecord *batch = lfirst(cell);
 
-		add_row(fcinfo, ARG_INT4(batch->pid), ARG_TIME(batch->committed_at), ARG_INT8(batch->events),
-				ARG_INT8(batch->bytes), ARG_INT8(batch->rows_written), ARG_INT8(batch->rejected),
-				milliseconds(batch->decode_us), milliseconds(batch->query_us), milliseconds(batch->commit_us));
+		add_row(fcinfo, ARG_INT4(batch->pid), ARG_TIME(batch->committed_at),
+				ARG_INT8(batch->events), ARG_INT8(batch->bytes), ARG_INT8(batch->rows_written),
+				ARG_INT8(batch->rejected), milliseconds(batch->decode_us),
+				milliseconds(batch->query_us), milliseconds(batch->commit_us));
 	}
 	return (Datum) 0;
 }
@@ -147,9 +151,9 @@ event_ingest_live_latency(PG_FUNCTION_ARGS)
 	{
 		const LatencySummary *summary = lfirst(cell);
 
-		add_row(fcinfo, ARG_TIME(summary->minute), ARG_TEXT(summary->stage), ARG_INT8(summary->events),
-				ARG_FLOAT8(summary->p50_ms), ARG_FLOAT8(summary->p95_ms), ARG_FLOAT8(summary->p99_ms),
-				ARG_FLOAT8(summary->max_ms));
+		add_row(fcinfo, ARG_TIME(summary->minute), ARG_TEXT(summary->stage),
+				ARG_INT8(summary->events), ARG_FLOAT8(summary->p50_ms), ARG_FLOAT8(summary->p95_ms),
+				ARG_FLOAT8(summary->p99_ms), ARG_FLOAT8(summary->max_ms));
 	}
 	return (Datum) 0;
 }

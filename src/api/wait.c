@@ -93,8 +93,9 @@ finish_watching(const Watch *watch)
 
 	if (waiting > 0)
 		ereport(WARNING,
-				errmsg_plural("stream \"%s\" has %lld dead letter", "stream \"%s\" has %lld dead letters",
-							  waiting, watch->name, (long long) waiting),
+				errmsg_plural("stream \"%s\" has %lld dead letter",
+							  "stream \"%s\" has %lld dead letters", waiting, watch->name,
+							  (long long) waiting),
 				errhint("See the view event_ingest.dead_letters."));
 	SPI_finish();
 }
@@ -124,8 +125,8 @@ event_ingest_wait_for(PG_FUNCTION_ARGS)
 	TimestampTz deadline = DT_NOEND;
 
 	if (timeout != NULL)
-		deadline = DatumGetTimestampTz(
-			DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(watch.began_at), timeout->value));
+		deadline = DatumGetTimestampTz(DirectFunctionCall2(
+			timestamptz_pl_interval, TimestampTzGetDatum(watch.began_at), timeout->value));
 	signals_poke(&watch.stream->key);
 	for (;; nap_and_look(&watch))
 	{
@@ -168,7 +169,9 @@ report_progress(const Watch *watch, int64 events_before, bool done)
 		ereport(NOTICE,
 				errmsg("stream \"%s\": %lld events, about %lld to go", watch->name,
 					   (long long) (totals.events - events_before), (long long) totals.lag),
-				*reason ? errdetail("It is %s: %s", registry_state_name(watch->condition->state), reason) : 0);
+				*reason ? errdetail("It is %s: %s", registry_state_name(watch->condition->state),
+									reason)
+						: 0);
 }
 
 PG_FUNCTION_INFO_V1(event_ingest_run_stream);
@@ -176,7 +179,8 @@ PG_FUNCTION_INFO_V1(event_ingest_run_stream);
 Datum
 event_ingest_run_stream(PG_FUNCTION_ARGS)
 {
-	Watch watch = begin_watching(fcinfo, "run_stream", call_required_text(call_arguments(fcinfo), "name"));
+	Watch watch =
+		begin_watching(fcinfo, "run_stream", call_required_text(call_arguments(fcinfo), "name"));
 	int64 events_before = offsets_totals(watch.stream).events;
 	TimestampTz reported_at = watch.began_at;
 	const Stream *locked;

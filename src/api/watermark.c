@@ -55,7 +55,8 @@ event_ingest_watermark(PG_FUNCTION_ARGS)
 	int slot = 0;
 
 	describe_occasion(&occasion, name);
-	while (slot < (int) lengthof(kept) && memcmp(&kept[slot].occasion, &occasion, sizeof(Occasion)) != 0)
+	while (slot < (int) lengthof(kept) &&
+		   memcmp(&kept[slot].occasion, &occasion, sizeof(Occasion)) != 0)
 		slot++;
 	if (slot == lengthof(kept))
 	{

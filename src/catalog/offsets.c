@@ -22,8 +22,8 @@ offsets_totals(const Stream *stream)
 		"  FROM event_ingest.stream_offset WHERE stream_id = $1",
 		ARG_INT4(stream->key.id));
 
-	return (OffsetTotals){DatumGetInt64(catalog_value(&result, 0, "events")),
-						  DatumGetInt64(catalog_value(&result, 0, "lag"))};
+	return (OffsetTotals) {DatumGetInt64(catalog_value(&result, 0, "events")),
+						   DatumGetInt64(catalog_value(&result, 0, "lag"))};
 }
 
 Positions

@@ -4,6 +4,8 @@
 #ifndef EVENT_INGEST_TOPIC_TABLE_H
 #define EVENT_INGEST_TOPIC_TABLE_H
 
+#include "access/attnum.h"
+
 #include "kafka/survey.h"
 
 typedef struct TopicTable

@@ -133,7 +133,8 @@ registry_find_current(const StreamKey *key, int64 generation)
 {
 	SharedStream *stream = registry_find(key);
 
-	return stream && stream->lane_count > 0 && stream->lanes_generation == generation ? stream : NULL;
+	return stream && stream->lane_count > 0 && stream->lanes_generation == generation ? stream
+																					  : NULL;
 }
 
 SharedStream *

@@ -98,7 +98,7 @@ typedef struct SharedStream
 	int lane_count;
 	dsa_pointer lanes;
 
-	uint32 announced; /* a mark for the state and reason in its history, or 0 */
+	uint32 announced;			  /* a mark for the state and reason in its history, or 0 */
 	TimestampTz poked_at;		  /* someone waits for news from after this time */
 	TimestampTz take_turns_until; /* its workers have got in each other's way */
 	dsa_pointer statistics;

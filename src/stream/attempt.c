@@ -125,8 +125,8 @@ transact(Batch *batch, Attempt *attempt)
 
 	attempt->phase = PHASE_DECODE;
 	slice->started_at = GetCurrentTimestamp();
-	slice->to =
-		decoded_cover(slice->decoded, stream, table->relid, batch->messages, slice->from, slice->to);
+	slice->to = decoded_cover(slice->decoded, stream, table->relid, batch->messages, slice->from,
+							  slice->to);
 	slice->decoded_at = GetCurrentTimestamp();
 
 	attempt->phase = PHASE_ADMIT;
@@ -212,13 +212,13 @@ try_once(Batch *batch, Attempt *attempt)
 {
 	MemoryContext caller = CurrentMemoryContext;
 
-	binding = (Binding){.current_row = -1};
+	binding = (Binding) {.current_row = -1};
 	cancels_sent = 0;
 	PG_TRY();
 	{
 		if (lacks_schema(attempt))
 			(void) decoder_fetch_deferred();
-		*attempt = (Attempt){attempt->slice, attempt->trial, .suspect = -1};
+		*attempt = (Attempt) {attempt->slice, attempt->trial, .suspect = -1};
 		transact(batch, attempt);
 	}
 	PG_CATCH();

@@ -71,11 +71,11 @@ struct Batch
 static inline Batch
 batch_create(const Stream *stream, BatchKind kind, void (*settle)(Batch *, const Slice *))
 {
-	return (Batch){.stream = stream,
-				   .kind = kind,
-				   .settle = settle,
-				   .pace = {stream->max_batch_events, stream->max_batch_events},
-				   .blame = {.message = -1}};
+	return (Batch) {.stream = stream,
+					.kind = kind,
+					.settle = settle,
+					.pace = {stream->max_batch_events, stream->max_batch_events},
+					.blame = {.message = -1}};
 }
 
 /* What a message counts towards max_batch_bytes. */
@@ -88,7 +88,8 @@ batch_message_bytes(const Message *message)
 static inline EventAddress
 batch_address(const Batch *batch, int message)
 {
-	EventAddress address = {"", batch->messages[message].partition, batch->messages[message].offset};
+	EventAddress address = {"", batch->messages[message].partition,
+							batch->messages[message].offset};
 
 	strlcpy(address.topic, batch->messages[message].topic, sizeof(address.topic));
 	return address;

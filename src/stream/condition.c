@@ -22,8 +22,9 @@ static void
 note_starving(Condition *condition, TimestampTz since)
 {
 	if (since != 0 && TimestampDifferenceExceeds(since, GetCurrentTimestamp(), STARVING_AFTER_MS))
-		set_condition(condition, STREAM_RETRYING, ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
-					  "there is no free background worker slot. Raise max_worker_processes, or use fewer workers.");
+		set_condition(
+			condition, STREAM_RETRYING, ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
+			"there is no free background worker slot. Raise max_worker_processes, or use fewer workers.");
 }
 
 /* Of equals, one that skip_event can act on, or else one that has something to say. */
@@ -75,9 +76,10 @@ condition_of(const Stream *stream)
 	const SharedStream *shared;
 
 	if (stream->failure != NULL)
-		*condition = (Condition){STREAM_FAILED, *stream->failure};
+		*condition = (Condition) {STREAM_FAILED, *stream->failure};
 	else if (stream->started && obstacle != NULL)
-		set_condition(condition, STREAM_STOPPED, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, obstacle);
+		set_condition(condition, STREAM_STOPPED, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+					  obstacle);
 	else if (stream->started)
 	{
 		registry_lock(LW_SHARED);

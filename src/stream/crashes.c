@@ -52,7 +52,7 @@ save(void)
 static void
 handle_quit(SIGNAL_ARGS)
 {
-	ssize_t written pg_attribute_unused() = pwrite(file, &(bool){false}, sizeof(bool), 0);
+	ssize_t written pg_attribute_unused() = pwrite(file, &(bool) {false}, sizeof(bool), 0);
 
 	SignalHandlerForCrashExit(postgres_signal_arg);
 }
@@ -101,7 +101,7 @@ crashes_open(const Stream *stream, int lane)
 		ereport(ERROR, errcode_for_file_access(), errmsg("could not open file \"%s\": %m", path));
 	if (read(file, &ledger, sizeof(ledger)) != sizeof(ledger) ||
 		ledger.catalog != stream->key.catalog || ledger.generation != stream->generation)
-		ledger = (Ledger){false, stream->key.catalog, stream->generation};
+		ledger = (Ledger) {false, stream->key.catalog, stream->generation};
 
 	if (ledger.alive)
 		count_crash(&ledger.tallies[ledger.kind]);
@@ -123,7 +123,7 @@ crashes_note_attempt(const Batch *batch, const Slice *slice)
 {
 	ledger.kind = batch->kind;
 	ledger.size = slice->to - slice->from;
-	ledger.alone = ledger.size == 1 ? batch_address(batch, slice->from) : (EventAddress){""};
+	ledger.alone = ledger.size == 1 ? batch_address(batch, slice->from) : (EventAddress) {""};
 	(void) save();
 }
 
@@ -137,7 +137,7 @@ crashes_note_progress(BatchKind kind, int messages)
 	tally->progressed = true;
 	tally->careful_for -= messages;
 	if (tally->careful_for <= 0 || messages == 0)
-		*tally = (Tally){0};
+		*tally = (Tally) {0};
 	(void) save();
 }
 

@@ -21,7 +21,8 @@ decoded_create(void)
 {
 	Decoded *decoded = palloc0(sizeof(Decoded));
 
-	decoded->context = AllocSetContextCreate(CurrentMemoryContext, "decoded", ALLOCSET_DEFAULT_SIZES);
+	decoded->context =
+		AllocSetContextCreate(CurrentMemoryContext, "decoded", ALLOCSET_DEFAULT_SIZES);
 	return decoded;
 }
 
@@ -32,7 +33,7 @@ decoded_reject(Decoded *decoded, int message, const ErrorData *error)
 	Rejection *rejection = palloc(sizeof(Rejection));
 	char *cause = error_describe(error);
 
-	*rejection = (Rejection){error->sqlerrcode, pstrdup(cause)};
+	*rejection = (Rejection) {error->sqlerrcode, pstrdup(cause)};
 	pfree(cause);
 	decoded->rejections[message - decoded->from] = rejection;
 	decoded->rejected++;
@@ -79,8 +80,8 @@ keep_unmatched(Decoded *decoded, const Decoder *decoder)
 		const UnmatchedColumn *column = lfirst(cell);
 		UnmatchedColumn *copy = palloc(sizeof(UnmatchedColumn));
 
-		*copy = (UnmatchedColumn){column->attnum, pstrdup(column->name),
-								  column->nearest_key ? pstrdup(column->nearest_key) : NULL};
+		*copy = (UnmatchedColumn) {column->attnum, pstrdup(column->name),
+								   column->nearest_key ? pstrdup(column->nearest_key) : NULL};
 		decoded->unmatched = lappend(decoded->unmatched, copy);
 	}
 	decoded->objects_seen = decoder_objects_seen(decoder);
@@ -97,7 +98,7 @@ decode(Decoded *decoded, const Stream *stream, Oid relid, const Message *message
 	int count;
 
 	MemoryContextReset(decoded->context);
-	*decoded = (Decoded){decoded->context, source_table_version(), from, from};
+	*decoded = (Decoded) {decoded->context, source_table_version(), from, from};
 	decoded->rows = rows_create(RelationGetDescr(table)->natts, to - from);
 	decoded->rejections = palloc0((to - from) * sizeof(Rejection *));
 	MemoryContextSwitchTo(caller);

@@ -48,7 +48,8 @@ inputs_of(const PlannedStmt *statement, const Plan *plan)
 		case T_SubqueryScan:
 			return list_make1(((const SubqueryScan *) plan)->subplan);
 		case T_CteScan:
-			return list_make1(list_nth(statement->subplans, ((const CteScan *) plan)->ctePlanId - 1));
+			return list_make1(
+				list_nth(statement->subplans, ((const CteScan *) plan)->ctePlanId - 1));
 		case T_CustomScan:
 			return ((const CustomScan *) plan)->custom_plans;
 		default:

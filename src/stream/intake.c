@@ -31,7 +31,8 @@ intake_create(const Stream *stream, int lane)
 	intake->stream = stream;
 	intake->lane = lane;
 	intake->live = live_create(stream);
-	intake->connection = AllocSetContextCreate(CurrentMemoryContext, "connection", ALLOCSET_DEFAULT_SIZES);
+	intake->connection =
+		AllocSetContextCreate(CurrentMemoryContext, "connection", ALLOCSET_DEFAULT_SIZES);
 	return intake;
 }
 
@@ -66,7 +67,8 @@ check_positions(const Intake *intake, const Survey *survey)
 {
 	Positions positions = offsets_load(intake->stream);
 
-	for (Position *position = positions.items; position < positions.items + positions.count; position++)
+	for (Position *position = positions.items; position < positions.items + positions.count;
+		 position++)
 	{
 		const char *mismatch;
 
@@ -124,14 +126,15 @@ connect_to_brokers(Intake *intake)
 	pgstat_report_activity(STATE_IDLE, "connecting to Kafka");
 	intake->mirrors = source_table_admits_group(stream, intake->table);
 	client = kafka_client_open(intake->table->server, KAFKA_READ, NULL);
-	intake->watcher =
-		kafka_client_open(intake->table->server, KAFKA_WATCH, intake->mirrors ? stream->group_id : NULL);
+	intake->watcher = kafka_client_open(intake->table->server, KAFKA_WATCH,
+										intake->mirrors ? stream->group_id : NULL);
 	survey = kafka_survey(client, intake->watcher, &intake->table->topics, SURVEY_NO_TIME);
 	feeds = take_up_positions(intake, survey, &count);
 	live_attach(intake->live, client, feeds, count);
 	horizon_add_survey(&intake->horizon, intake->live, survey);
 
-	intake->survey_context = AllocSetContextCreate(intake->connection, "survey", ALLOCSET_DEFAULT_SIZES);
+	intake->survey_context =
+		AllocSetContextCreate(intake->connection, "survey", ALLOCSET_DEFAULT_SIZES);
 	intake->topic_partitions = survey->count;
 	intake->cluster_id = survey->cluster_id;
 	intake->seen_next = palloc0(count * sizeof(int64));
@@ -152,7 +155,8 @@ positions_to_verify(const Live *live)
 		all.items[i] = live->feeds[i].position;
 	for (int i = 0; i < live->batch.count; i++)
 		if (all.items[live->feed_of[i]].fingerprint.offset == NO_FINGERPRINT)
-			all.items[live->feed_of[i]].fingerprint = positions_fingerprint(&live->batch.messages[i]);
+			all.items[live->feed_of[i]].fingerprint =
+				positions_fingerprint(&live->batch.messages[i]);
 	for (int i = 0; i < all.count; i++)
 		if (all.items[i].fingerprint.offset != NO_FINGERPRINT)
 			marked.items[marked.count++] = all.items[i];
@@ -216,7 +220,8 @@ check_flow(Intake *intake, TimestampTz now)
 
 	for (int i = 0; i < live->feed_count; i++)
 	{
-		if (live->ranges[i].next == intake->seen_next[i] && live->ranges[i].next < live->feeds[i].end)
+		if (live->ranges[i].next == intake->seen_next[i] &&
+			live->ranges[i].next < live->feeds[i].end)
 			overdue = &live->ranges[i];
 		intake->seen_next[i] = live->ranges[i].next;
 	}
@@ -257,8 +262,8 @@ advance_survey(Intake *intake, TimestampTz wanted_since, TimestampTz now)
 		(now >= next_survey(intake) || intake->horizon.surveyed_at < wanted_since))
 	{
 		MemoryContextSwitchTo(intake->survey_context);
-		intake->survey =
-			kafka_survey_start(intake->client, intake->watcher, &intake->table->topics, SURVEY_NO_TIME);
+		intake->survey = kafka_survey_start(intake->client, intake->watcher, &intake->table->topics,
+											SURVEY_NO_TIME);
 	}
 	MemoryContextSwitchTo(caller);
 	return true;

@@ -56,14 +56,15 @@ choose_end(const Search *search)
 	if (first - batch->done > REJECT_WINDOW)
 		return first;
 	if (is_searching(search))
-		size = search->suspect >= first ? search->suspect - first : (search->failing_end - first) / 2;
+		size =
+			search->suspect >= first ? search->suspect - first : (search->failing_end - first) / 2;
 	return Min(first + Max(size, 1), batch->count);
 }
 
 static void
 end_search(Search *search)
 {
-	*search = (Search){search->batch, search->decoded, .suspect = -1};
+	*search = (Search) {search->batch, search->decoded, .suspect = -1};
 }
 
 static void
@@ -124,7 +125,7 @@ give_up(Search *search, const Attempt *attempt)
 		lower_ceiling(&batch->pace, (slice->to - slice->from) / 2);
 
 	if (touched_event)
-		batch->blame = (Blame){true, -1, sqlstate};
+		batch->blame = (Blame) {true, -1, sqlstate};
 	if (touched_event && slice->from == batch->done && slice->to == batch->done + 1)
 		batch->blame.message = batch->done;
 	ReThrowError(attempt->error);

@@ -87,9 +87,9 @@ hash_key(const Keys *keys, int row)
 	uint32 hash = 0;
 
 	for (const KeyColumn *column = keys->columns; column < keys->columns + keys->count; column++)
-		hash = hash_combine(
-			hash, DatumGetUInt32(FunctionCall1Coll(&column->type->hash_proc_finfo, column->collation,
-												   key_value(keys, row, column))));
+		hash = hash_combine(hash, DatumGetUInt32(FunctionCall1Coll(&column->type->hash_proc_finfo,
+																   column->collation,
+																   key_value(keys, row, column))));
 	return hash;
 }
 
@@ -98,7 +98,8 @@ same_key(const Keys *keys, int a, int b)
 {
 	for (const KeyColumn *column = keys->columns; column < keys->columns + keys->count; column++)
 		if (!DatumGetBool(FunctionCall2Coll(&column->type->eq_opr_finfo, column->collation,
-											key_value(keys, a, column), key_value(keys, b, column))))
+											key_value(keys, a, column),
+											key_value(keys, b, column))))
 			return false;
 	return true;
 }

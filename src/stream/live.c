@@ -42,8 +42,8 @@ settle(Batch *batch, const Slice *slice)
 	int moved_count = 0;
 
 	for (Feed *feed = live->feeds; feed < live->feeds + live->feed_count; feed++)
-		feed->advance = (Advance){&feed->position, feed->position.next, feed->end,
-								  feed->position.fingerprint, feed->position.event_time};
+		feed->advance = (Advance) {&feed->position, feed->position.next, feed->end,
+								   feed->position.fingerprint, feed->position.event_time};
 
 	/* Backwards, so that each feed's last message is met first. */
 	for (int i = slice->to - 1; i >= slice->from; i--)
@@ -144,8 +144,8 @@ live_attach(Live *live, KafkaClient *client, Feed *feeds, int count)
 	{
 		const Position *position = &feeds[i].position;
 
-		live->ranges[i] = (KafkaRange){position->topic, position->partition, position->next,
-									   live->batch.stream->draining ? feeds[i].end : KAFKA_NO_END};
+		live->ranges[i] = (KafkaRange) {position->topic, position->partition, position->next,
+										live->batch.stream->draining ? feeds[i].end : KAFKA_NO_END};
 	}
 	live->reader = kafka_reader_start(client, live->ranges, count);
 	live->feeds = feeds;

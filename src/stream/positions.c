@@ -41,17 +41,18 @@ positions_adopt(const Stream *stream, const Survey *survey)
 		const PartitionBounds *bounds = &survey->partitions[i];
 		bool topic_is_known = offsets_find(&known, bounds->topic, stream->shard_remainder) != NULL;
 
-		/* All of a partition that was added is owed to the stream, even what retention has taken. */
+		/* All of a partition that was added is owed to the stream, even what retention has taken.
+		 */
 		if (positions_in_shard(stream, bounds->partition) &&
 			offsets_find(&known, bounds->topic, bounds->partition) == NULL)
-			offsets_add(stream, &(Position){.topic = bounds->topic,
-											.partition = bounds->partition,
-											.next = topic_is_known ? 0 : bounds->earliest,
-											.end = bounds->end,
-											.subscribed = true,
-											.cluster_id = survey->cluster_id,
-											.fingerprint = {NO_FINGERPRINT},
-											.event_time = DT_NOBEGIN});
+			offsets_add(stream, &(Position) {.topic = bounds->topic,
+											 .partition = bounds->partition,
+											 .next = topic_is_known ? 0 : bounds->earliest,
+											 .end = bounds->end,
+											 .subscribed = true,
+											 .cluster_id = survey->cluster_id,
+											 .fingerprint = {NO_FINGERPRINT},
+											 .event_time = DT_NOBEGIN});
 	}
 	for (int i = 0; i < known.count; i++)
 	{
@@ -62,8 +63,8 @@ positions_adopt(const Stream *stream, const Survey *survey)
 			continue;
 		offsets_subscribe(stream, position, covered);
 		if (!covered && position->partition == stream->shard_remainder)
-			history_add(stream, "changed", psprintf("topic \"%s\" is no longer read", position->topic),
-						NULL);
+			history_add(stream, "changed",
+						psprintf("topic \"%s\" is no longer read", position->topic), NULL);
 	}
 	return offsets_load(stream);
 }
@@ -83,7 +84,7 @@ positions_fingerprint(const Message *message)
 	if (message->value.len > 0)
 		COMP_CRC32C(checksum, message->value.data, message->value.len);
 	FIN_CRC32C(checksum);
-	return (Fingerprint){message->offset, checksum};
+	return (Fingerprint) {message->offset, checksum};
 }
 
 const char *
@@ -117,11 +118,12 @@ positions_inspect(const Positions *positions, KafkaClient *client, const Survey 
 	for (int i = 0; i < positions->count; i++)
 	{
 		const Position *position = &positions->items[i];
-		const PartitionBounds *bounds = positions_bounds(survey, position->topic, position->partition);
+		const PartitionBounds *bounds =
+			positions_bounds(survey, position->topic, position->partition);
 		int64 offset = position->fingerprint.offset;
 
 		mismatches[i] = positions_mismatch(position, survey);
-		ranges[i] = (KafkaRange){position->topic, position->partition, offset, offset};
+		ranges[i] = (KafkaRange) {position->topic, position->partition, offset, offset};
 		if (!mismatches[i] && bounds && offset >= bounds->earliest && offset < bounds->end)
 			ranges[i].end++;
 	}
@@ -129,9 +131,11 @@ positions_inspect(const Positions *positions, KafkaClient *client, const Survey 
 	/* A message that retention or compaction has removed tells nothing either way. */
 	reader = kafka_reader_start(client, ranges, positions->count);
 	while ((index = kafka_reader_next(reader, &message)) >= 0)
-		if (positions_fingerprint(&message).checksum != positions->items[index].fingerprint.checksum)
-			mismatches[index] = psprintf("The message at offset %lld is not the one that was there.",
-										 (long long) message.offset);
+		if (positions_fingerprint(&message).checksum !=
+			positions->items[index].fingerprint.checksum)
+			mismatches[index] =
+				psprintf("The message at offset %lld is not the one that was there.",
+						 (long long) message.offset);
 	return mismatches;
 }
 
@@ -151,15 +155,19 @@ positions_handle_loss(const Stream *stream, Position *position, const PartitionB
 	if (position->next >= bounds->earliest)
 		return;
 	if (!stream->skip_lost_data)
-		ereport(ERROR, errcode(ERRCODE_STREAM_NEEDS_DECISION),
-				errmsg("retention has removed unread offsets %lld to %lld of topic \"%s\", partition %d",
-					   (long long) position->next, (long long) bounds->earliest - 1, position->topic,
-					   position->partition),
-				errhint("To accept the loss, set on_data_loss to 'skip' or use seek_stream; then call start_stream."));
+		ereport(
+			ERROR, errcode(ERRCODE_STREAM_NEEDS_DECISION),
+			errmsg(
+				"retention has removed unread offsets %lld to %lld of topic \"%s\", partition %d",
+				(long long) position->next, (long long) bounds->earliest - 1, position->topic,
+				position->partition),
+			errhint(
+				"To accept the loss, set on_data_loss to 'skip' or use seek_stream; then call start_stream."));
 
 	history_add_skipped(stream, position, bounds->earliest, "removed by retention");
-	offsets_advance(
-		stream, &(Advance){position, bounds->earliest, bounds->end, position->fingerprint, position->event_time},
-		1, 0);
+	offsets_advance(stream,
+					&(Advance) {position, bounds->earliest, bounds->end, position->fingerprint,
+								position->event_time},
+					1, 0);
 	position->next = bounds->earliest;
 }

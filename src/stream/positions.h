@@ -38,7 +38,8 @@ extern const char **positions_inspect(const Positions *positions, KafkaClient *c
 
 extern void positions_raise_replaced(const Position *position, const char *mismatch);
 
-/* If retention has passed the position: moves it on and records that, or raises, by on_data_loss. */
+/* If retention has passed the position: moves it on and records that, or raises, by on_data_loss.
+ */
 extern void positions_handle_loss(const Stream *stream, Position *position,
 								  const PartitionBounds *bounds);
 

@@ -17,10 +17,11 @@ admit_until_rejection(Batch *batch, const Slice *slice)
 
 	if (rejection != NULL)
 	{
-		batch->blame = (Blame){true, slice->from, rejection->sqlstate};
-		ereport(ERROR, errcode(ERRCODE_STREAM_NEEDS_DECISION),
-				errmsg_internal("%s", rejection->cause),
-				errhint("on_error is 'stop': correct the cause or skip the event, then call start_stream."));
+		batch->blame = (Blame) {true, slice->from, rejection->sqlstate};
+		ereport(
+			ERROR, errcode(ERRCODE_STREAM_NEEDS_DECISION), errmsg_internal("%s", rejection->cause),
+			errhint(
+				"on_error is 'stop': correct the cause or skip the event, then call start_stream."));
 	}
 	while (end < slice->to && decoded_rejection(slice->decoded, end) == NULL)
 		end++;
@@ -32,12 +33,14 @@ rejects_keep_holding(Batch *batch)
 {
 	const RejectWindow *window = batch->window;
 
-	batch->blame = (Blame){true, batch->done, window->held_sqlstate};
-	ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-			errmsg("too many events are rejected: more than %g%% of %d in a row",
-				   batch->stream->max_reject_ratio * 100, REJECT_WINDOW),
-			errdetail_internal("The first: %s", window->held_cause),
-			errhint("Correct the topic table or the SQL, or raise max_reject_ratio with alter_stream."));
+	batch->blame = (Blame) {true, batch->done, window->held_sqlstate};
+	ereport(
+		ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+		errmsg("too many events are rejected: more than %g%% of %d in a row",
+			   batch->stream->max_reject_ratio * 100, REJECT_WINDOW),
+		errdetail_internal("The first: %s", window->held_cause),
+		errhint(
+			"Correct the topic table or the SQL, or raise max_reject_ratio with alter_stream."));
 }
 
 static void
@@ -50,7 +53,8 @@ hold(Batch *batch, const Slice *slice, const int64 *numbers, int count)
 	for (int i = 0; i < window->held_count; i++)
 		window->held[i] = (int) (numbers[i] - window->next_number);
 	strlcpy(window->held_cause, first->cause,
-			pg_mbcliplen(first->cause, (int) strlen(first->cause), sizeof(window->held_cause) - 1) + 1);
+			pg_mbcliplen(first->cause, (int) strlen(first->cause), sizeof(window->held_cause) - 1) +
+				1);
 	window->held_sqlstate = first->sqlstate;
 	rejects_keep_holding(batch);
 }

@@ -49,7 +49,8 @@ replay_load(Batch *batch)
 		MemoryContextSwitchTo(caller);
 		batch->messages = palloc(MOST_AT_ONCE * sizeof(Message));
 		replay->claims = palloc(MOST_AT_ONCE * sizeof(Claim));
-		batch->count = dead_letters_read_due(batch->stream, MOST_AT_ONCE, batch->messages, replay->claims);
+		batch->count =
+			dead_letters_read_due(batch->stream, MOST_AT_ONCE, batch->messages, replay->claims);
 	}
 	session_commit();
 	return batch->count > 0;

@@ -113,7 +113,8 @@ choose_moves(Seek *seek, const Stream *stream)
 
 		if (positions_in_shard(stream, bounds->partition) &&
 			concerns(seek, bounds->topic, bounds->partition))
-			seek->moves[seek->count++] = (Move){bounds, target_in(seek, bounds), {NO_FINGERPRINT}, DT_NOEND};
+			seek->moves[seek->count++] =
+				(Move) {bounds, target_in(seek, bounds), {NO_FINGERPRINT}, DT_NOEND};
 	}
 	if (seek->count == 0 && (seek->topic != NULL || seek->partition != ALL_PARTITIONS))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -135,11 +136,12 @@ learn_fingerprints(Seek *seek, const TopicTable *table)
 		const PartitionBounds *bounds = seek->moves[i].bounds;
 		int64 next = seek->moves[i].next;
 
-		ranges[i] = (KafkaRange){bounds->topic, bounds->partition,
-								 Max(bounds->earliest, next - FINGERPRINT_LOOKBACK),
-								 Min(bounds->end, Max(next, bounds->earliest + 1))};
+		ranges[i] = (KafkaRange) {bounds->topic, bounds->partition,
+								  Max(bounds->earliest, next - FINGERPRINT_LOOKBACK),
+								  Min(bounds->end, Max(next, bounds->earliest + 1))};
 	}
-	reader = kafka_reader_start(kafka_client_open(table->server, KAFKA_PEEK, NULL), ranges, seek->count);
+	reader =
+		kafka_reader_start(kafka_client_open(table->server, KAFKA_PEEK, NULL), ranges, seek->count);
 	while ((index = kafka_reader_next(reader, &message)) >= 0)
 	{
 		seek->moves[index].fingerprint = positions_fingerprint(&message);
@@ -164,7 +166,8 @@ check_retention(const Seek *seek, const Move *move)
 	const PartitionBounds *bounds = move->bounds;
 
 	if (bounds->earliest == 0 || move->next > bounds->earliest ||
-		move->fingerprint_time <= seek->value || seek->value >= GetCurrentTransactionStartTimestamp() ||
+		move->fingerprint_time <= seek->value ||
+		seek->value >= GetCurrentTransactionStartTimestamp() ||
 		(bounds->earliest == bounds->end && topic_reaches_back(seek->survey, bounds->topic)))
 		return;
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -182,12 +185,12 @@ seek_prepare(const Stream *stream, const TopicTable *table, const char *to, cons
 	Seek *seek = palloc(sizeof(Seek));
 	KafkaClient *client;
 
-	*seek = (Seek){to, topic, partition};
+	*seek = (Seek) {to, topic, partition};
 	parse_target(seek);
 	seek->before = offsets_load(stream);
 	client = kafka_client_open(table->server, KAFKA_PEEK, NULL);
-	seek->survey =
-		kafka_survey(client, NULL, &table->topics, seek->kind == TO_TIME ? seek->value : SURVEY_NO_TIME);
+	seek->survey = kafka_survey(client, NULL, &table->topics,
+								seek->kind == TO_TIME ? seek->value : SURVEY_NO_TIME);
 	choose_moves(seek, stream);
 	seek->mismatches = positions_inspect(&seek->before, client, seek->survey);
 	learn_fingerprints(seek, table);
@@ -205,16 +208,19 @@ mismatch_of(const Seek *seek, const Position *position)
 }
 
 static int64
-apply_move(const Stream *stream, const Seek *seek, Position *position, const Move *move, bool creating)
+apply_move(const Stream *stream, const Seek *seek, Position *position, const Move *move,
+		   bool creating)
 {
 	const char *mismatch = mismatch_of(seek, position);
 
 	if (mismatch != NULL)
 	{
-		history_add(stream, "skipped",
-					psprintf("topic \"%s\", partition %d, offsets from %lld on, if there were any: the log was replaced. %s",
-							 position->topic, position->partition, (long long) position->next, mismatch),
-					NULL);
+		history_add(
+			stream, "skipped",
+			psprintf(
+				"topic \"%s\", partition %d, offsets from %lld on, if there were any: the log was replaced. %s",
+				position->topic, position->partition, (long long) position->next, mismatch),
+			NULL);
 		position->incarnation++;
 		position->next = move->bounds ? move->bounds->earliest : 0;
 	}
@@ -238,22 +244,24 @@ seek_apply(const Stream *stream, const Seek *seek, bool creating)
 	int64 dropped = 0;
 
 	for (const Move *move = seek->moves; move < seek->moves + seek->count; move++)
-		dropped += apply_move(stream, seek,
-							  offsets_find(&positions, move->bounds->topic, move->bounds->partition),
-							  move, creating);
+		dropped += apply_move(
+			stream, seek, offsets_find(&positions, move->bounds->topic, move->bounds->partition),
+			move, creating);
 
 	/* The topic that replaced another may have fewer partitions. */
-	for (Position *position = positions.items; position < positions.items + positions.count; position++)
+	for (Position *position = positions.items; position < positions.items + positions.count;
+		 position++)
 		if (concerns(seek, position->topic, position->partition) && mismatch_of(seek, position) &&
 			positions_bounds(seek->survey, position->topic, position->partition) == NULL)
-			(void) apply_move(stream, seek, position, &(Move){NULL, 0, {NO_FINGERPRINT}}, creating);
+			(void) apply_move(stream, seek, position, &(Move) {NULL, 0, {NO_FINGERPRINT}},
+							  creating);
 	if (creating)
 		return;
 
 	progress_forget_caught_up_to(stream);
 	progress_forget_watermark(stream);
 	history_add(stream, "seek",
-				psprintf("to %s in %d partitions; %lld dead letters dropped, to be read again", seek->to,
-						 seek->count, (long long) dropped),
+				psprintf("to %s in %d partitions; %lld dead letters dropped, to be read again",
+						 seek->to, seek->count, (long long) dropped),
 				NULL);
 }

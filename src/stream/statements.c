@@ -9,6 +9,7 @@
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "stream/guards.h"
 #include "stream/source_table.h"
@@ -119,6 +120,7 @@ statements_run(const Stream *stream, int row_count)
 		planned_for = size;
 	}
 
+	PushActiveSnapshot(GetTransactionSnapshot());
 	SPI_connect();
 	if (kept == NULL)
 	{
@@ -128,10 +130,11 @@ statements_run(const Stream *stream, int row_count)
 		kept = plan;
 	}
 
-	/* With no snapshot active, SPI takes one for each statement after that has its locks. */
-	result = SPI_execute_plan_extended(kept, &(SPIExecuteOptions){.dest = None_Receiver});
+	/* Not being read-only, each statement gets a new snapshot once it has its locks. */
+	result = SPI_execute_plan_extended(kept, &(SPIExecuteOptions) {.dest = None_Receiver});
 	if (result < 0)
 		elog(ERROR, "could not run the stream's SQL: %s", SPI_result_code_string(result));
 	SPI_finish();
+	PopActiveSnapshot();
 	AfterTriggerFireDeferred();
 }

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "stream/verdict.h"
 
 /* Later events are tried until so many have spoken for or against, or so many have been asked. */
@@ -77,7 +79,7 @@ verdict_try(Batch *batch, int message, bool *undecodable)
 {
 	Attempt *attempt = palloc0(sizeof(Attempt));
 
-	attempt->slice = (Slice){Max(message, 0), message + 1, decoded_create()};
+	attempt->slice = (Slice) {Max(message, 0), message + 1, decoded_create()};
 	attempt->trial = true;
 	attempt_run(batch, attempt);
 	*undecodable = attempt->slice.decoded->rejected > 0;

@@ -23,7 +23,7 @@ combine_lanes(const SharedStream *shared)
 	for (const Lane *lane = lanes; lane < lanes + shared->lane_count; lane++)
 	{
 		if (lane->surveyed_at == 0)
-			return (LaneTimes){DT_NOBEGIN, DT_NOBEGIN};
+			return (LaneTimes) {DT_NOBEGIN, DT_NOBEGIN};
 		times.floor = Min(times.floor, lane->times.floor);
 		times.peak = Max(times.peak, lane->times.peak);
 		if (lane->end_count > 0 && newest - lane->surveyed_at > STALE_AFTER)

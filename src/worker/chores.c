@@ -51,7 +51,8 @@ watch_sla(const Stream *stream, TimestampTz caught_up_to, TimestampTz now)
 
 	if ((breached || caught_up_to != DT_NOBEGIN) && progress_set_sla_breached(stream, breached))
 		history_add(stream, breached ? "sla_breached" : "sla_recovered",
-					psprintf("staleness is %.3f s, and sla is %.10g s", (double) staleness / USECS_PER_SEC,
+					psprintf("staleness is %.3f s, and sla is %.10g s",
+							 (double) staleness / USECS_PER_SEC,
 							 (double) stream->sla / USECS_PER_SEC),
 					NULL);
 }
@@ -99,7 +100,8 @@ announce(const Stream *stream)
 static void
 mirror_offsets(const Intake *intake, TimestampTz now)
 {
-	if (intake->live->commits == recorded.mirrored_commits && now - recorded.mirrored_at < MIRROR_INTERVAL)
+	if (intake->live->commits == recorded.mirrored_commits &&
+		now - recorded.mirrored_at < MIRROR_INTERVAL)
 		return;
 	intake_mirror_offsets(intake);
 	recorded.mirrored_commits = intake->live->commits;

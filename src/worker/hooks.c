@@ -26,10 +26,12 @@ static ProcessUtility_hook_type previous_utility;
 static void
 refuse_to_drop_owner(Oid role, const char *stream, Oid database)
 {
-	ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-			errmsg("role \"%s\" cannot be dropped because it owns a stream", GetUserNameFromId(role, false)),
-			errdetail("It owns stream \"%s\" in database \"%s\".", stream, get_database_name(database)),
-			errhint("Drop the stream, or give it another owner with alter_stream."));
+	ereport(
+		ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+		errmsg("role \"%s\" cannot be dropped because it owns a stream",
+			   GetUserNameFromId(role, false)),
+		errdetail("It owns stream \"%s\" in database \"%s\".", stream, get_database_name(database)),
+		errhint("Drop the stream, or give it another owner with alter_stream."));
 }
 
 /* The owner would be dumped as a bare OID, which after a restore may be another role's. */
@@ -77,7 +79,8 @@ find_option(List *options, const char *name)
 	ListCell *cell;
 
 	foreach (cell, options)
-		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0 && lfirst_node(DefElem, cell)->arg)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0 &&
+			lfirst_node(DefElem, cell)->arg)
 			return lfirst(cell);
 	return NULL;
 }
@@ -134,12 +137,14 @@ watch_utility(PlannedStmt *plan, const char *text, bool read_only, ProcessUtilit
 
 	if (IsA(statement, CreatedbStmt))
 		evict_for_copy((const CreatedbStmt *) statement);
-	else if (IsA(statement, RenameStmt) && ((const RenameStmt *) statement)->renameType == OBJECT_DATABASE)
+	else if (IsA(statement, RenameStmt) &&
+			 ((const RenameStmt *) statement)->renameType == OBJECT_DATABASE)
 		evict_for_owner(((const RenameStmt *) statement)->subname);
 	else if (IsA(statement, AlterDatabaseStmt) &&
 			 find_option(((const AlterDatabaseStmt *) statement)->options, "tablespace"))
 		evict_for_owner(((const AlterDatabaseStmt *) statement)->dbname);
-	previous_utility(plan, text, read_only, context, parameters, environment, destination, completion);
+	previous_utility(plan, text, read_only, context, parameters, environment, destination,
+					 completion);
 }
 
 void

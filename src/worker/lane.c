@@ -167,8 +167,8 @@ lane_publish_ends(const Horizon *horizon, const Live *live)
 	{
 		const Feed *feed = &live->feeds[i];
 
-		ends[i] = (PartitionEnd){registry_topic_hash(feed->position.topic), feed->position.partition,
-								 feed->end};
+		ends[i] = (PartitionEnd) {registry_topic_hash(feed->position.topic),
+								  feed->position.partition, feed->end};
 	}
 	lane->surveyed_at = horizon->surveyed_at;
 	lane->times = horizon->times;

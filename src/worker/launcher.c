@@ -250,7 +250,8 @@ start_worker(const SharedStream *stream, int lane)
 	Assignment assignment = {stream->key, stream->generation, lane, stream->owner};
 	BackgroundWorker worker = describe_process("worker");
 
-	snprintf(worker.bgw_name, BGW_MAXLEN, "event_ingest worker %d for %s", lane, NameStr(stream->name));
+	snprintf(worker.bgw_name, BGW_MAXLEN, "event_ingest worker %d for %s", lane,
+			 NameStr(stream->name));
 	memcpy(worker.bgw_extra, &assignment, sizeof(assignment));
 	worker.bgw_notify_pid = MyProcPid;
 	return RegisterDynamicBackgroundWorker(&worker, NULL);

@@ -57,7 +57,8 @@ event_ingest_probe_main(Datum arg)
 	/* The database's owner chooses its settings, and this is a superuser's process. */
 	SetConfigOption("search_path", "", PGC_SUSET, PGC_S_OVERRIDE);
 	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
-	BackgroundWorkerInitializeConnectionByOid(order.database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
+	BackgroundWorkerInitializeConnectionByOid(order.database, InvalidOid,
+											  BGWORKER_BYPASS_ALLOWCONN);
 
 	StartTransactionCommand();
 	if (OidIsValid(catalog_identity()))

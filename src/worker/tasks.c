@@ -206,7 +206,7 @@ perform(Task *task)
 
 	MemoryContextSwitchTo(task_context);
 	if (task->batch != NULL)
-		task->batch->blame = (Blame){.message = -1};
+		task->batch->blame = (Blame) {.message = -1};
 	PG_TRY();
 	{
 		task->due = task->run();
@@ -318,8 +318,9 @@ sleep_until_due(void)
 		return;
 
 	pgstat_report_activity(STATE_IDLE, trouble ? "waiting to retry"
-									   : live_has_work(intake->live) ? "waiting for trigger_interval"
-																	 : "waiting for events");
+									   : live_has_work(intake->live)
+										   ? "waiting for trigger_interval"
+										   : "waiting for events");
 	if (intake->client != NULL)
 		kafka_client_wait(intake->client, timeout);
 	else
@@ -340,13 +341,13 @@ set_up_tasks(int lane)
 	idle = batch_create(stream, BATCH_IDLE, settle_idle_batch);
 	if (lane_had_trouble())
 		intake->live->batch.pace.limit = 1;
-	tasks[TASK_INTAKE] = (Task){take_in};
-	tasks[TASK_CHORES] = (Task){do_chores};
-	tasks[TASK_LIVE] = (Task){run_live_batch, &intake->live->batch};
-	tasks[TASK_SOURCE] = (Task){check_source};
-	tasks[TASK_REPLAY] = (Task){run_replay, replay_create(stream), lane == 0 ? 0 : NEVER};
-	tasks[TASK_IDLE] =
-		(Task){run_idle_batch, &idle, idles ? GetCurrentTimestamp() + stream->idle_interval : NEVER};
+	tasks[TASK_INTAKE] = (Task) {take_in};
+	tasks[TASK_CHORES] = (Task) {do_chores};
+	tasks[TASK_LIVE] = (Task) {run_live_batch, &intake->live->batch};
+	tasks[TASK_SOURCE] = (Task) {check_source};
+	tasks[TASK_REPLAY] = (Task) {run_replay, replay_create(stream), lane == 0 ? 0 : NEVER};
+	tasks[TASK_IDLE] = (Task) {run_idle_batch, &idle,
+							   idles ? GetCurrentTimestamp() + stream->idle_interval : NEVER};
 	task_context = AllocSetContextCreate(CurrentMemoryContext, "task", ALLOCSET_DEFAULT_SIZES);
 }
 
@@ -365,7 +366,8 @@ tasks_run(const Stream *to_run, int lane)
 			Task *task = &tasks[name];
 
 			/* The intake looks for news at every wake-up. */
-			if ((name == TASK_INTAKE && task->failures == 0) || due_time(name) <= GetCurrentTimestamp())
+			if ((name == TASK_INTAKE && task->failures == 0) ||
+				due_time(name) <= GetCurrentTimestamp())
 			{
 				perform(task);
 				ran_live_batch |= name == TASK_LIVE;

@@ -53,8 +53,9 @@ trouble_describe(Reason *reason, const ErrorData *error, const Batch *batch)
 	if (error->hint == NULL)
 		text = psprintf("%s %s", text, remedy_for(error));
 	if (quotes_event)
-		public_text = psprintf("error %s, whose text only the stream's owner may see, as it may quote an event.",
-							   unpack_sql_state(sqlstate));
+		public_text = psprintf(
+			"error %s, whose text only the stream's owner may see, as it may quote an event.",
+			unpack_sql_state(sqlstate));
 	reason_set(reason, sqlstate, text, public_text);
 	if (blame != NULL && blame->message >= 0)
 	{

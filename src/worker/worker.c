@@ -26,7 +26,8 @@
 #include "worker/launcher.h"
 #include "worker/tasks.h"
 
-/* Each batch needs again what the last one freed, and faulting it back in costs as much as a join. */
+/* Each batch needs again what the last one freed, and faulting it back in costs as much as a join.
+ */
 static void
 keep_freed_memory(void)
 {

@@ -105,6 +105,31 @@ class Database:
         """Returns the query's value once it is true."""
         return wait_until(lambda: self.value(query, parameters), query, timeout=timeout)
 
+    def call(self, function: str, *arguments: Any, **options: Any) -> Any:
+        """Calls one of the extension's functions; the options become named arguments."""
+        places = ["%s"] * len(arguments) + [f'"{name}" => %s' for name in options]
+        query = f"SELECT event_ingest.{function}({', '.join(places)})"
+        return self.value(query, [*arguments, *options.values()])
+
+    def start_new_stream(self, stream: str, query: str, **options: Any) -> None:
+        self.call("create_stream", stream, query, **options)
+        self.call("start_stream", stream)
+
+    def worker_pids(self, stream: str) -> list[int]:
+        return self.column(
+            "SELECT pid FROM pg_stat_activity WHERE datname = current_database()"
+            " AND application_name = 'event_ingest ' || %s ORDER BY pid",
+            [stream],
+        )
+
+    def differences(self, one: str, other: str) -> list[tuple[Any, ...]]:
+        """Some of the rows that the two queries do not give equally often."""
+        return self.query(
+            f"WITH a AS ({one}), b AS ({other})"
+            " (SELECT 'first', * FROM (TABLE a EXCEPT ALL TABLE b) x LIMIT 5) UNION ALL"
+            " (SELECT 'second', * FROM (TABLE b EXCEPT ALL TABLE a) x LIMIT 5)"
+        )
+
     def status(self, stream: str) -> dict[str, Any]:
         return self.row("SELECT * FROM event_ingest.status WHERE name = %s", [stream])
 
