@@ -1,7 +1,7 @@
 # Targets for trying, testing and packaging the extension; docs/development.md describes them.
 
-DEV_TARGETS = demo bench test test-sanitize test-versions test-tooling build regress pytest \
-	lint format deb dist setup-build setup-test
+DEV_TARGETS = demo bench test test-sanitize test-versions test-tooling test-long chaos \
+	build regress pytest lint format deb dist setup-build setup-test
 .PHONY: $(DEV_TARGETS)
 
 # Shared by all checkouts. Root's is outside its home, which the test servers' user cannot read.
@@ -35,7 +35,7 @@ test: lint
 
 test-sanitize: setup-test
 	SANITIZE=1 python3 -m harness.regress
-	SANITIZE=1 $(PYTEST) -m 'not conda and not tooling and not no_sanitizer'
+	SANITIZE=1 $(PYTEST) -m 'not (conda or tooling or long or no_sanitizer)'
 
 test-versions: setup-test
 	set -e; for major in 16 17 18; do \
@@ -46,6 +46,12 @@ test-versions: setup-test
 
 test-tooling: setup-test
 	$(PYTEST) -m tooling
+
+test-long: setup-test
+	$(PYTEST) -m long
+
+chaos: setup-test
+	$(VENV)/bin/pytest -m long test/test_chaos.py $(ARGS)
 
 build: setup-build
 	python3 -m harness.installation
