@@ -46,7 +46,7 @@ lacks_value(const Column *column, const Value *value)
 }
 
 bool
-change_omits_column(Decoder *decoder, const Column *column, const Value *value)
+change_omits_column(Decoder *decoder, Column *column, const Value *value)
 {
 	bool removes = debezium_removes(decoder->payload.operation);
 
@@ -58,6 +58,7 @@ change_omits_column(Decoder *decoder, const Column *column, const Value *value)
 			errdetail("The event leaves out the value, which is large and did not change."),
 			errhint(
 				"Give the source table REPLICA IDENTITY FULL, or add a text[] column with metadata 'unchanged' and keep the old values of the columns that it lists."));
+	column->found = true;
 	decoder->unchanged = bms_add_member(decoder->unchanged, column->index);
 	return true;
 }
@@ -119,6 +120,14 @@ has_whole_row(char operation)
 	return operation != '\0' && !debezium_removes(operation);
 }
 
+bool
+rows_has_unchanged(const Rows *rows, int row)
+{
+	return rows->unchanged != InvalidAttrNumber && has_whole_row(rows->operations[row]) &&
+		   ARR_NDIM(DatumGetArrayTypeP(
+			   rows->values[(Size) row * rows->natts + rows->unchanged - 1])) > 0;
+}
+
 void
 rows_inherit_unchanged(Rows *rows, TupleDesc descriptor, int row, int earlier)
 {
@@ -128,9 +137,7 @@ rows_inherit_unchanged(Rows *rows, TupleDesc descriptor, int row, int earlier)
 	Bitmapset *unchanged;
 	Bitmapset *unknown;
 
-	if (list < 0 || !has_whole_row(rows->operations[row]) ||
-		!has_whole_row(rows->operations[earlier]) ||
-		ARR_NDIM(DatumGetArrayTypeP(rows->values[to + list])) == 0)
+	if (!has_whole_row(rows->operations[earlier]))
 		return;
 
 	unchanged = named_columns(descriptor, rows->values[to + list]);
@@ -142,5 +149,5 @@ rows_inherit_unchanged(Rows *rows, TupleDesc descriptor, int row, int earlier)
 		rows->values[to + i] = rows->values[from + i];
 		rows->nulls[to + i] = rows->nulls[from + i];
 	}
-	rows->values[to + list] = name_columns(descriptor, bms_intersect(unchanged, unknown), rows);
+	rows->values[to + list] = name_columns(descriptor, bms_intersect(unchanged, unknown), NULL);
 }

@@ -4,6 +4,7 @@
 #ifndef EVENT_INGEST_DEBEZIUM_H
 #define EVENT_INGEST_DEBEZIUM_H
 
+#include "decode/decoder.h"
 #include "decode/members.h"
 
 typedef struct Debezium
@@ -25,7 +26,7 @@ extern char debezium_read_row(Debezium *debezium);
 static inline bool
 debezium_removes(char operation)
 {
-	return operation == 'd' || operation == 't';
+	return operation == 'd' || operation == OPERATION_TRUNCATE;
 }
 
 /* Whether a field stands in for a large value that an update left as it was. */

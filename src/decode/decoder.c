@@ -295,6 +295,10 @@ decoder_decode(Decoder *decoder, const Message *messages, int count, Rows *rows,
 		if (!on_reject(decoder->position++, error, reject_arg))
 			break;
 	}
+
+	/* A stream keeps these rows and rejections for its next attempt. */
+	if (on_reject != NULL)
+		schemas_raise_if_missed();
 	return decoder->position;
 }
 

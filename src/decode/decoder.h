@@ -10,6 +10,8 @@
 
 typedef struct Decoder Decoder;
 
+#define OPERATION_TRUNCATE 't'
+
 /*
  * Decoded rows, in the order of their messages.  Row i starts at values[i * natts] and has one
  * entry for each attribute of the table, dropped ones too.  No Datum points into a message.
@@ -39,9 +41,15 @@ typedef struct Rows
 extern Rows *rows_create(int natts, int expected_count);
 extern void rows_reset(Rows *rows);
 
+/* A copy in which only the rows first to last are filled in.  It shares their Datums. */
+extern Rows *rows_copy_range(const Rows *rows, int first, int last);
+
+/* Whether Debezium left some of the row's columns out as unchanged. */
+extern bool rows_has_unchanged(const Rows *rows, int row);
+
 /*
- * For two rows of one key, of which row is the next after earlier: gives its columns that Debezium
- * left out as unchanged the values that they have there.  The descriptor is the table's.
+ * For such a row, and the one before it of its key: gives those columns the values that they have
+ * there.  The descriptor is the table's.  New Datums are in the current memory context.
  */
 extern void rows_inherit_unchanged(Rows *rows, TupleDesc descriptor, int row, int earlier);
 
@@ -81,12 +89,14 @@ extern int decoder_decode(Decoder *decoder, const Message *messages, int count, 
 /*
  * For a process that must not wait for a schema registry inside a transaction.  After
  * decoder_defer_fetches, a schema that is not cached makes decoder_decode raise this code.  The
- * process aborts, calls decoder_fetch_deferred outside any transaction, and tries again.  That
- * returns whether anything was wanted, and raises if the registry fails.
+ * user's SQL can catch that, so however the transaction ends (it cannot commit), its outcome means
+ * nothing if decoder_has_deferred.  The process then calls decoder_fetch_deferred outside any
+ * transaction, and tries again.  That raises if the registry fails, and leaves nothing deferred.
  */
 #define ERRCODE_SCHEMA_NOT_CACHED MAKE_SQLSTATE('E', 'I', '0', '0', '4')
 extern void decoder_defer_fetches(void);
-extern bool decoder_fetch_deferred(void);
+extern bool decoder_has_deferred(void);
+extern void decoder_fetch_deferred(void);
 
 /* MessageHeaders as an object of strings, in which what the database cannot hold is replaced. */
 extern Datum decoder_headers_jsonb(List *headers);

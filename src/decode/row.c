@@ -114,16 +114,13 @@ row_decode(Decoder *decoder, bool tombstone, Rows *rows)
 	const Column *end = decoder->columns + decoder->ncolumns;
 	bool follows_another = rows->count > decoder->mark.count;
 	char operation = decoder->payload.operation;
+	bool has_object = decoder->payload.value.wanted && !tombstone && !debezium_removes(operation);
 	Size first = rows_add(rows, decoder->position, operation);
 	Datum *values = rows->values + first;
 	bool *nulls = rows->nulls + first;
 
-	if (decoder->payload.value.wanted && !tombstone && !debezium_removes(operation))
-	{
-		decoder->objects_seen++;
-		if (decoder->needs_a_key && !some_column_finds_key(decoder))
-			payload_reject_unknown_row(&decoder->payload);
-	}
+	if (has_object && decoder->needs_a_key && !some_column_finds_key(decoder))
+		payload_reject_unknown_row(&decoder->payload);
 	if (decoder->ncolumns < rows->natts)
 	{
 		memset(values, 0, rows->natts * sizeof(Datum));
@@ -143,6 +140,10 @@ row_decode(Decoder *decoder, bool tombstone, Rows *rows)
 	}
 	decoder->column = NULL;
 	decoder->value = NULL;
+
+	/* Only now, for the columns after one that is rejected have had no chance to find their keys.
+	 */
+	decoder->objects_seen += has_object;
 	if (unlikely(operation))
 		change_finish_row(decoder, values, nulls, rows);
 

@@ -82,6 +82,22 @@ rows_reset(Rows *rows)
 	rows->tombstones = 0;
 }
 
+Rows *
+rows_copy_range(const Rows *rows, int first, int last)
+{
+	Rows *copy = rows_create(rows->natts, last + 1);
+	Size count = last + 1 - first;
+	Size cell = (Size) first * rows->natts;
+
+	copy->count = last + 1;
+	copy->unchanged = rows->unchanged;
+	memcpy(copy->values + cell, rows->values + cell, count * rows->natts * sizeof(Datum));
+	memcpy(copy->nulls + cell, rows->nulls + cell, count * rows->natts * sizeof(bool));
+	memcpy(copy->message_index + first, rows->message_index + first, count * sizeof(int));
+	memcpy(copy->operations + first, rows->operations + first, count);
+	return copy;
+}
+
 void
 rows_begin_message(Rows *rows, RowsMark *mark)
 {

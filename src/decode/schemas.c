@@ -27,7 +27,7 @@
 
 #define MAX_CACHE_BYTES ((Size) 32 * 1024 * 1024)
 #define REPLICATION_MS 1000 /* for a new schema to reach all of a registry's nodes */
-#define ROUND_MS 5000		/* after which a worker goes back to its loop between requests */
+#define ROUND_MS 5000		/* after which a worker tries its batch again between requests */
 
 typedef struct Registry
 {
@@ -71,7 +71,6 @@ static bool used_in_epoch;
 static bool deferring;
 static MemoryContext wish_context;
 static List *wishes; /* of Schemas */
-static bool missed_in_transaction;
 
 static Size
 schema_bytes(const Schema *schema)
@@ -100,23 +99,22 @@ trim_cache(void)
 	}
 }
 
-static void __attribute__((noreturn))
-raise_not_cached(void)
+void
+schemas_raise_if_missed(void)
 {
-	missed_in_transaction = true;
-	ereport(ERROR, errcode(ERRCODE_SCHEMA_NOT_CACHED),
-			errmsg("a schema has yet to be fetched from the registry"));
+	if (wishes != NIL)
+		ereport(ERROR, errcode(ERRCODE_SCHEMA_NOT_CACHED),
+				errmsg("a schema has yet to be fetched from the registry"));
 }
 
 static void
 end_transaction(XactEvent event, void *arg)
 {
 	/* The user's SQL may call decode() and swallow its errors. */
-	if (event == XACT_EVENT_PRE_COMMIT && missed_in_transaction)
-		raise_not_cached();
+	if (event == XACT_EVENT_PRE_COMMIT)
+		schemas_raise_if_missed();
 	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT)
 		return;
-	missed_in_transaction = false;
 
 	/* Nothing is forgotten while a batch is gathering its schemas, or it might never have all. */
 	if (used_in_epoch && wishes == NIL)
@@ -377,7 +375,7 @@ schemas_find(SchemaFinder *finder, const Message *message, size_t *start)
 	if (!is_at_hand(schema) && deferring)
 	{
 		wish_for(schema);
-		raise_not_cached();
+		schemas_raise_if_missed();
 	}
 	if (!is_at_hand(schema))
 		fetch_now(schema);
@@ -457,14 +455,18 @@ fetch_round(void)
 }
 
 bool
+decoder_has_deferred(void)
+{
+	return wishes != NIL;
+}
+
+void
 decoder_fetch_deferred(void)
 {
 	MemoryContext caller;
 	ListCell *cell;
 
-	if (wishes == NIL)
-		return false;
-	Assert(!IsTransactionState());
+	Assert(wishes != NIL && !IsTransactionState());
 	used_in_epoch = false;
 	foreach (cell, wishes)
 		((Schema *) lfirst(cell))->wanted = false;
@@ -481,5 +483,4 @@ decoder_fetch_deferred(void)
 		MemoryContextReset(wish_context);
 	}
 	PG_END_TRY();
-	return true;
 }

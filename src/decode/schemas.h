@@ -27,4 +27,7 @@ extern const AvroType *schemas_find(SchemaFinder *finder, const Message *message
 /* After ERRCODE_SCHEMA_NOT_CACHED: has this message's schema fetched too, to save a round. */
 extern void schemas_foresee(SchemaFinder *finder, const Message *message);
 
+/* Raises that error if this transaction has met it, for a user's function may have caught it. */
+extern void schemas_raise_if_missed(void);
+
 #endif

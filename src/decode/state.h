@@ -47,7 +47,7 @@ extern void row_decode(Decoder *decoder, bool tombstone, Rows *rows);
  * changes.c: whether a column of a change event is NULL whatever its definition says.  The value
  * is as column_read_member gives it.
  */
-extern bool change_omits_column(Decoder *decoder, const Column *column, const Value *value);
+extern bool change_omits_column(Decoder *decoder, Column *column, const Value *value);
 
 /* Once all of the row's columns have been through that: lists the unchanged ones in it. */
 extern void change_finish_row(Decoder *decoder, Datum *values, bool *nulls, Rows *rows);

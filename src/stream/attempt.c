@@ -201,10 +201,13 @@ record_commit(Batch *batch, const Slice *slice)
 		statistics_record(&batch->stream->key, &record, arrivals);
 }
 
-static bool
-lacks_schema(const Attempt *attempt)
+static void
+fetch_schemas(Attempt *attempt)
 {
-	return attempt->error != NULL && attempt->error->sqlerrcode == ERRCODE_SCHEMA_NOT_CACHED;
+	attempt->phase = PHASE_FETCH;
+	pgstat_report_activity(STATE_IDLE, "waiting for the schema registry");
+	decoder_fetch_deferred();
+	attempt->phase = PHASE_BEGIN;
 }
 
 static void
@@ -216,9 +219,9 @@ try_once(Batch *batch, Attempt *attempt)
 	cancels_sent = 0;
 	PG_TRY();
 	{
-		if (lacks_schema(attempt))
-			(void) decoder_fetch_deferred();
 		*attempt = (Attempt) {attempt->slice, attempt->trial, .suspect = -1};
+		if (decoder_has_deferred())
+			fetch_schemas(attempt);
 		transact(batch, attempt);
 	}
 	PG_CATCH();
@@ -236,7 +239,7 @@ attempt_run(Batch *batch, Attempt *attempt)
 {
 	do
 		try_once(batch, attempt);
-	while (lacks_schema(attempt));
+	while (decoder_has_deferred());
 
 	if (attempt->error != NULL)
 		note_failure(attempt);

@@ -9,6 +9,7 @@
 typedef enum AttemptPhase
 {
 	PHASE_BEGIN,
+	PHASE_FETCH, /* of the schemas that the last try lacked, before the transaction */
 	PHASE_DECODE,
 	PHASE_ADMIT,
 	PHASE_SQL,

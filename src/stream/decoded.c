@@ -116,18 +116,6 @@ decode(Decoded *decoded, const Stream *stream, Oid relid, const Message *message
 	decoded->to = from + count;
 }
 
-int
-decoded_cover(Decoded *decoded, const Stream *stream, Oid table, const Message *messages, int from,
-			  int to)
-{
-	if (from == to)
-		return to;
-	if (from < decoded->from || from >= decoded->to ||
-		decoded->table_version != source_table_version())
-		decode(decoded, stream, table, messages, from, to);
-	return Min(to, decoded->to);
-}
-
 static int
 first_row_from(const Decoded *decoded, int message)
 {
@@ -144,6 +132,30 @@ first_row_from(const Decoded *decoded, int message)
 			high = middle;
 	}
 	return low;
+}
+
+/* SQL works on sets, and could not tell the changes before a truncate from those after it. */
+static int
+end_before_truncate(const Decoded *decoded, int from, int to)
+{
+	const char *operations = decoded->rows->operations;
+	int second = first_row_from(decoded, from + 1);
+	const char *truncate =
+		memchr(operations + second, OPERATION_TRUNCATE, first_row_from(decoded, to) - second);
+
+	return truncate ? decoded_message_of_row(decoded, (int) (truncate - operations)) : to;
+}
+
+int
+decoded_cover(Decoded *decoded, const Stream *stream, Oid table, const Message *messages, int from,
+			  int to)
+{
+	if (from == to)
+		return to;
+	if (from < decoded->from || from >= decoded->to ||
+		decoded->table_version != source_table_version())
+		decode(decoded, stream, table, messages, from, to);
+	return end_before_truncate(decoded, from, Min(to, decoded->to));
 }
 
 int *

@@ -27,7 +27,7 @@ extern Decoded *decoded_create(void);
 
 /*
  * Makes it cover the message at from, in a transaction that has followed the source table.
- * Returns how far it goes towards to.
+ * Returns how far towards to a slice may go: a truncate can only be its first message.
  */
 extern int decoded_cover(Decoded *decoded, const Stream *stream, Oid table, const Message *messages,
 						 int from, int to);

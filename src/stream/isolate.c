@@ -126,7 +126,8 @@ give_up(Search *search, const Attempt *attempt)
 
 	if (touched_event)
 		batch->blame = (Blame) {true, -1, sqlstate};
-	if (touched_event && slice->from == batch->done && slice->to == batch->done + 1)
+	if ((touched_event || attempt->phase == PHASE_FETCH) && slice->from == batch->done &&
+		slice->to == batch->done + 1)
 		batch->blame.message = batch->done;
 	ReThrowError(attempt->error);
 }

@@ -3,10 +3,12 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/typcache.h"
 
 #include "stream/latest.h"
@@ -73,12 +75,12 @@ key_value(const Keys *keys, int row, const KeyColumn *column)
 }
 
 static bool
-key_has_null(const Keys *keys, int row)
+has_key(const Keys *keys, int row)
 {
 	for (int i = 0; i < keys->count; i++)
 		if (keys->rows->nulls[(size_t) row * keys->rows->natts + keys->columns[i].index])
-			return true;
-	return false;
+			return false;
+	return keys->rows->operations[row] != OPERATION_TRUNCATE;
 }
 
 static uint32
@@ -117,26 +119,68 @@ same_key(const Keys *keys, int a, int b)
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
+static TupleDesc
+describe(Oid relid)
+{
+	Relation table = table_open(relid, NoLock);
+	TupleDesc descriptor = CreateTupleDescCopy(RelationGetDescr(table));
+
+	table_close(table, NoLock);
+	return descriptor;
+}
+
 void
 latest_apply(Binding *binding, List *names)
 {
 	Keys keys = find_keys(binding->table, names);
-	seen_hash *seen = seen_create(CurrentMemoryContext, binding->count, &keys);
-	int *kept = palloc(binding->count * sizeof(int));
-	int first_kept = binding->count;
+	seen_hash *seen;
+	bool *replaced;
+	int *kept;
+	int first;
+	int last;
+	int count = 0;
+	Rows *completed = NULL;
+	TupleDesc descriptor = NULL;
 
+	if (binding->count < 2)
+		return;
 	keys.rows = binding->rows;
-	for (int i = binding->count - 1; i >= 0; i--)
+	first = binding->visible[0];
+	last = binding->visible[binding->count - 1];
+	seen = seen_create(CurrentMemoryContext, binding->count, &keys);
+	replaced = palloc0((last + 1 - first) * sizeof(bool));
+
+	for (int i = 0; i < binding->count; i++)
 	{
 		int row = binding->visible[i];
-		bool replaced = false;
+		SeenKey *previous;
+		bool found;
 
 		CHECK_FOR_INTERRUPTS();
-		if (!key_has_null(&keys, row))
-			(void) seen_insert(seen, row, &replaced);
-		if (!replaced)
-			kept[--first_kept] = row;
+		if (!has_key(&keys, row))
+			continue;
+		previous = seen_insert(seen, row, &found);
+		if (!found)
+			continue;
+		if (rows_has_unchanged(keys.rows, row))
+		{
+			/* The rows serve later attempts too, in which the earlier event may be a dead letter.
+			 */
+			if (completed == NULL)
+			{
+				binding->rows = completed = rows_copy_range(keys.rows, first, last);
+				descriptor = describe(binding->table);
+			}
+			rows_inherit_unchanged(completed, descriptor, row, previous->row);
+		}
+		replaced[previous->row - first] = true;
+		previous->row = row;
 	}
-	binding->visible = &kept[first_kept];
-	binding->count -= first_kept;
+
+	kept = palloc(binding->count * sizeof(int));
+	for (int i = 0; i < binding->count; i++)
+		if (!replaced[binding->visible[i] - first])
+			kept[count++] = binding->visible[i];
+	binding->visible = kept;
+	binding->count = count;
 }

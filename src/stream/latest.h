@@ -11,7 +11,8 @@ extern void latest_check(Oid table, List *names);
 
 /*
  * Takes from the binding the rows that a later one replaces.  As in a unique index, a key with a
- * NULL in it equals no other.
+ * NULL in it equals no other, and a truncate has none.  Columns that Debezium left out as unchanged
+ * get their values from the rows that are taken.
  */
 extern void latest_apply(Binding *binding, List *names);
 

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/memutils.h"
 
 #include "catalog/history.h"
@@ -15,16 +16,31 @@
 static uint64 table_version;
 static int64 objects_seen;
 static Bitmapset *undecided; /* neither matched nor reported so far */
+static bool reported_in_transaction;
+
+/* An entry that is rolled back has to be made again, so the watch starts over. */
+static void
+end_transaction(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_ABORT && reported_in_transaction)
+		objects_seen = 0;
+	if (event == XACT_EVENT_ABORT || event == XACT_EVENT_COMMIT)
+		reported_in_transaction = false;
+}
 
 static void
 report(const Stream *stream, const UnmatchedColumn *column)
 {
+	static bool watching;
 	char *fact = psprintf("column \"%s\" of topic table %s has found its key in no event",
 						  column->name, stream->source);
 	char *detail = column->nearest_key
 					   ? psprintf("%s; the nearest key seen is \"%s\"", fact, column->nearest_key)
 					   : fact;
 
+	if (!watching)
+		RegisterXactCallback(end_transaction, NULL);
+	watching = reported_in_transaction = true;
 	if (!history_has(stream, KIND, detail))
 		history_add(stream, KIND, detail, fact);
 }
