@@ -20,10 +20,12 @@
 #define compat_database_ownercheck(database, user)                                                 \
 	object_ownercheck(DatabaseRelationId, database, user)
 #define compat_can_set_role(member, role) member_can_set_role(member, role)
+#define compat_flatten_join_aliases(query, node) flatten_join_alias_vars(NULL, query, node)
 #else
 #define compat_server_aclcheck(server, user, mode) pg_foreign_server_aclcheck(server, user, mode)
 #define compat_database_ownercheck(database, user) pg_database_ownercheck(database, user)
 #define compat_can_set_role(member, role) is_member_of_role(member, role)
+#define compat_flatten_join_aliases(query, node) flatten_join_alias_vars(query, node)
 #endif
 
 /* From 17 the planner drops tests for NULL on columns that are NOT NULL. */
@@ -60,6 +62,13 @@
 #define compat_foreign_path(root, rel, startup, total)                                             \
 	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup, total, NIL,                     \
 							(rel)->lateral_relids, NULL, NIL)
+#endif
+
+/* From 18 a query refers to its grouping keys through an entry of its range table. */
+#if PG_VERSION_NUM >= 180000
+#define compat_flatten_group_keys(query, node) flatten_group_exprs(NULL, query, node)
+#else
+#define compat_flatten_group_keys(query, node) (node)
 #endif
 
 /* 18 has virtual generated columns, and constraints that are NOT ENFORCED. */

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = ["compat.h", "base", "shmem", "kafka", "decode", "catalog", "fdw", "stream", "worker"]
-LAYERS += ["api", "init.c"]
+LAYERS += ["rollup", "api", "init.c"]
 
 # What only one layer may mention.
 CONFINED = {

@@ -8,6 +8,7 @@
 #include "catalog/dead_letters.h"
 #include "catalog/history.h"
 #include "kafka/reader.h"
+#include "rollup/rollup.h"
 #include "shmem/signals.h"
 #include "stream/change.h"
 #include "stream/condition.h"
@@ -70,16 +71,19 @@ event_ingest_seek_stream(PG_FUNCTION_ARGS)
 	List *arguments = call_arguments(fcinfo);
 	const Stream *stream = named_stream(arguments);
 	const Argument *partition = call_find(arguments, "partition");
+	const char *to = call_required_text(arguments, "to_position");
+	const char *topic = call_text(arguments, "topic");
 	const Seek *seek;
 
 	if (partition != NULL && DatumGetInt32(partition->value) < 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("partition must not be negative"));
-	seek = seek_prepare(stream, source_of(stream), call_required_text(arguments, "to_position"),
-						call_text(arguments, "topic"),
+	rollup_check_seek(stream, to, topic == NULL && partition == NULL);
+	seek = seek_prepare(stream, source_of(stream), to, topic,
 						partition ? DatumGetInt32(partition->value) : ALL_PARTITIONS);
 	stream = call_lock(stream);
 	seek_apply(stream, seek, false);
+	rollup_empty(stream);
 	change_finish(stream);
 	PG_RETURN_VOID();
 }

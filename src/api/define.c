@@ -16,6 +16,7 @@
 #include "catalog/dead_letters.h"
 #include "catalog/history.h"
 #include "catalog/progress.h"
+#include "rollup/rollup.h"
 #include "stream/change.h"
 #include "stream/latest.h"
 #include "stream/seek.h"
@@ -165,15 +166,23 @@ approve_group(const Stream *stream, const TopicTable *table)
 	streams_set(stream, "group_server", ARG_TEXT(table->server->name));
 }
 
+void
+define_check_name(const char *name)
+{
+	if (*name == '\0' || strlen(name) >= NAMEDATALEN)
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+				errmsg("a stream's name must have 1 to %d bytes", NAMEDATALEN - 1));
+	if (streams_find(name) != NULL)
+		streams_raise_duplicate(name);
+}
+
 Stream *
 define_create(const char *name, const char *query, List *arguments)
 {
 	Stream *stream;
 	const TopicTable *table;
 
-	if (*name == '\0' || strlen(name) >= NAMEDATALEN)
-		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
-				errmsg("a stream's name must have 1 to %d bytes", NAMEDATALEN - 1));
+	define_check_name(name);
 	stream = streams_load(streams_insert(name, GetUserId(), query));
 	store_options(stream, arguments, list_make2("search_path", "time_zone"));
 	if (call_find(arguments, "shard"))
@@ -252,8 +261,10 @@ define_alter(const Stream *before, List *arguments, bool replace)
 	if (owner != NULL)
 		store_owner(before, NameStr(*DatumGetName(owner->value)));
 
-	/* The other options can be changed while the stream's tables are locked or missing. */
 	stream = streams_load(before->key.id);
+	rollup_alter(before, stream);
+
+	/* The other options can be changed while the stream's tables are locked or missing. */
 	if (check_sql || mentions(arguments, resets, "latest_by, time_zone, group_id"))
 	{
 		const TopicTable *table = check_as_owner(stream, arguments, check_sql);
@@ -324,6 +335,7 @@ event_ingest_drop_stream(PG_FUNCTION_ARGS)
 							  "stream \"%s\" has %lld dead letters", waiting, name,
 							  (long long) waiting),
 				errhint("Replay or delete them first, or add force => true."));
+	rollup_drop(stream);
 	change_finish(stream);
 	streams_delete(stream);
 	PG_RETURN_VOID();

@@ -6,6 +6,9 @@
 
 #include "catalog/streams.h"
 
+/* Raises unless a new stream can have it. */
+extern void define_check_name(const char *name);
+
 extern Stream *define_create(const char *name, const char *query, List *arguments);
 
 /* For a stream that is locked.  replace makes the options that are not given their defaults. */

@@ -153,6 +153,8 @@ read_options(Stream *stream, const QueryResult *result, int row)
 	stream->time_zone = catalog_text(result, row, "time_zone");
 	stream->group_id = catalog_text(result, row, "effective_group_id");
 	stream->group_server = catalog_text(result, row, "group_server");
+	stream->rollup_query = catalog_text(result, row, "rollup_query");
+	stream->rollup_schema = catalog_text(result, row, "rollup_schema");
 }
 
 static Reason *
@@ -236,6 +238,13 @@ streams_may_watch(const Stream *stream)
 	return streams_may_manage(stream) || has_privs_of_role(GetUserId(), ROLE_PG_MONITOR);
 }
 
+void
+streams_raise_duplicate(const char *name)
+{
+	ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("stream \"%s\" already exists", name),
+			errhint("To redefine it, add or_replace => true."));
+}
+
 int32
 streams_insert(const char *name, Oid owner, const char *query)
 {
@@ -246,9 +255,7 @@ streams_insert(const char *name, Oid owner, const char *query)
 		ARG_TEXT(name), ARG_OID(owner), ARG_TEXT(query));
 
 	if (result.count == 0)
-		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
-				errmsg("stream \"%s\" already exists", name),
-				errhint("To redefine it, add or_replace => true."));
+		streams_raise_duplicate(name);
 	return DatumGetInt32(catalog_value(&result, 0, "stream_id"));
 }
 

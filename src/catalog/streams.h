@@ -40,6 +40,8 @@ typedef struct Stream
 	char *time_zone;
 	char *group_id;
 	char *group_server; /* whose owner has allowed that group, or NULL */
+	char *rollup_query; /* from which query was generated; NULL unless it is a rollup */
+	char *rollup_schema;
 
 	bool started;
 	bool draining;	 /* by run_stream */
@@ -57,6 +59,8 @@ extern List *streams_all(void);
 
 extern bool streams_may_manage(const Stream *stream);
 extern bool streams_may_watch(const Stream *stream);
+
+extern void streams_raise_duplicate(const char *name) __attribute__((noreturn));
 
 /* These write, and leave permissions and locks to the caller. */
 extern int32 streams_insert(const char *name, Oid owner, const char *query);

@@ -27,7 +27,9 @@ CREATE TABLE event_ingest.stream_definition (
     search_path      text,
     time_zone        text,
     group_id         text,
-    group_server     text
+    group_server     text,
+    rollup_query     text,
+    rollup_schema    text
 );
 COMMENT ON TABLE event_ingest.stream_definition IS
     'Internal: each stream''s SQL and options. Every change raises its generation';

@@ -38,7 +38,7 @@ SELECT name, pg_catalog.pg_get_userbyid(owner) AS owner, source, query, start_fr
        trigger_interval, max_batch_events, max_batch_bytes, batch_timeout, latest_by, idle_interval,
        coalesce(on_error, default_on_error) AS on_error, max_reject_ratio, retry_after, on_data_loss,
        allowed_lateness, sla, search_path, time_zone,
-       event_ingest.group_of(name, group_id) AS group_id
+       event_ingest.group_of(name, group_id) AS group_id, rollup_query
 FROM event_ingest.visible_stream
 ORDER BY name;
 COMMENT ON VIEW event_ingest.streams IS 'Each stream''s SQL and options';
