@@ -117,6 +117,23 @@ class Topic:
         unsent = producer.flush(120)
         assert not unsent and not errors, f"{unsent} messages unsent, errors: {errors[:3]}"
 
+    def transactional_producer(self) -> Producer:
+        producer = self.kafka.producer({"transactional.id": self.name})
+        producer.list_topics(self.name, timeout=60)
+        producer.init_transactions()
+        return producer
+
+    def transact(self, producer: Producer, messages: list[Any], *, commit: bool = True) -> None:
+        """Publishes in a transaction, and returns once the log has the marker that ends it."""
+        before = sum(self.end_offsets())
+        producer.begin_transaction()
+        self.send(producer, messages)
+        if commit:
+            producer.commit_transaction()
+        else:
+            producer.abort_transaction()
+        wait_until(lambda: sum(self.end_offsets()) > before + len(messages), "the marker")
+
     def end_offsets(self) -> list[int]:
         """Each partition's high watermark."""
         # Refreshes the client's idea of the partitions and their leaders.
@@ -145,3 +162,7 @@ class Topic:
         admin = self.kafka.admin
         admin.delete_topics([self.name])[self.name].result()
         wait_until(lambda: self.name not in admin.list_topics(timeout=10).topics, "the deletion")
+
+    def recreate(self) -> "Topic":
+        self.delete()
+        return self.kafka.create_topic(self.name, self.partitions)
