@@ -8,8 +8,8 @@
 #include "utils/tuplestore.h"
 
 #include "catalog/offsets.h"
-#include "shmem/statistics.h"
 #include "stream/condition.h"
+#include "stream/sla.h"
 
 /* Starts the function's result.  NULL if it is to stay empty. */
 static const Stream *
@@ -48,6 +48,37 @@ milliseconds(int64 microseconds)
 	return ARG_FLOAT8((double) microseconds / 1000);
 }
 
+/* Never negative, though a standby's clock may be behind its primary's. */
+static Argument
+staleness(const Standing *standing)
+{
+	if (standing->caught_up_to == DT_NOBEGIN)
+		return (Argument) {INTERVALOID, .null = true};
+	return (Argument) {
+		INTERVALOID,
+		DirectFunctionCall2(timestamp_mi,
+							TimestampTzGetDatum(Max(standing->at, standing->caught_up_to)),
+							TimestampTzGetDatum(standing->caught_up_to))};
+}
+
+/* Of the ways to miss the SLA while running, these two show in no other column. */
+static const char *
+explain(const Stream *stream, const Condition *condition, const Standing *standing)
+{
+	const EventAddress *open = &condition->open_transaction;
+
+	if (condition->reason.text[0] != '\0')
+		return streams_may_manage(stream) ? condition->reason.text : condition->reason.public_text;
+	if (condition->state != STREAM_RUNNING)
+		return NULL;
+	if (standing->stale && open->topic[0] != '\0')
+		return psprintf(
+			"a Kafka transaction is open in topic \"%s\", partition %d, at offset %lld. "
+			"Have its producer commit or abort it.",
+			open->topic, open->partition, (long long) open->offset);
+	return standing->rejecting ? MOSTLY_REJECTED ". The view dead_letters says why." : NULL;
+}
+
 PG_FUNCTION_INFO_V1(event_ingest_live_status);
 
 Datum
@@ -55,17 +86,29 @@ event_ingest_live_status(PG_FUNCTION_ARGS)
 {
 	const Stream *stream = watched_stream(fcinfo);
 	const Condition *condition;
-	const char *reason;
-	Activity activity;
+	Standing standing;
 
 	if (stream == NULL)
 		return (Datum) 0;
 	condition = condition_of(stream);
-	reason = streams_may_manage(stream) ? condition->reason.text : condition->reason.public_text;
-	activity = statistics_activity(&stream->key);
+	standing = sla_standing(stream, condition_caught_up_to(stream));
 	add_row(fcinfo, ARG_TEXT(registry_state_name(condition->state)),
-			ARG_TEXT(*reason ? reason : NULL), ARG_TIME(condition_caught_up_to(stream)),
-			ARG_FLOAT8(activity.events_per_second), ARG_BOOL(activity.mostly_rejecting));
+			ARG_TEXT(explain(stream, condition, &standing)), ARG_TIME(standing.caught_up_to),
+			staleness(&standing), ARG_BOOL(standing.met),
+			ARG_FLOAT8(standing.activity.events_per_second));
+	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(event_ingest_live_breach);
+
+Datum
+event_ingest_live_breach(PG_FUNCTION_ARGS)
+{
+	const Stream *stream = watched_stream(fcinfo);
+	const Breach *breach = stream ? sla_unrecorded_breach(stream) : NULL;
+
+	if (breach != NULL)
+		add_row(fcinfo, ARG_TIME(breach->began_at), ARG_TEXT(breach->cause));
 	return (Datum) 0;
 }
 

@@ -12,24 +12,49 @@
 #define CHANNEL "event_ingest"
 
 static void
-insert_entry(const Stream *stream, const char *kind, const char *detail, const char *public_detail)
+add_entry(const Stream *stream, TimestampTz at, const char *kind, const char *detail,
+		  const char *public_detail)
 {
 	(void) catalog_query(
-		"INSERT INTO event_ingest.stream_history (stream_id, kind, detail, public_detail)"
-		" VALUES ($1, $2, $3, $4)",
-		ARG_INT4(stream->key.id), ARG_TEXT(kind), ARG_TEXT(detail), ARG_TEXT(public_detail));
+		"INSERT INTO event_ingest.stream_history (stream_id, at, kind, detail, public_detail)"
+		" VALUES ($1, $2, $3, $4, $5)",
+		ARG_INT4(stream->key.id), ARG_TIME(at), ARG_TEXT(kind), ARG_TEXT(detail),
+		ARG_TEXT(public_detail));
 }
 
-void
-history_add(const Stream *stream, const char *kind, const char *detail, const char *public_detail)
+static void
+prune(const Stream *stream)
 {
-	insert_entry(stream, kind, detail, public_detail);
 	(void) catalog_query(
 		"DELETE FROM event_ingest.stream_history"
 		" WHERE stream_id = $1 AND id IN ("
 		"    SELECT id FROM event_ingest.stream_history"
 		"     WHERE stream_id = $1 AND kind <> 'skipped' ORDER BY id DESC OFFSET $2)",
 		ARG_INT4(stream->key.id), ARG_INT8(ENTRIES_KEPT));
+}
+
+void
+history_add(const Stream *stream, const char *kind, const char *detail, const char *public_detail)
+{
+	add_entry(stream, GetCurrentTimestamp(), kind, detail, public_detail);
+	prune(stream);
+}
+
+void
+history_add_at(const Stream *stream, TimestampTz at, const char *kind, const char *detail)
+{
+	add_entry(stream, at, kind, detail, NULL);
+	prune(stream);
+}
+
+TimestampTz
+history_last_time(const Stream *stream)
+{
+	QueryResult result = catalog_query("SELECT at FROM event_ingest.stream_history"
+									   " WHERE stream_id = $1 ORDER BY id DESC LIMIT 1",
+									   ARG_INT4(stream->key.id));
+
+	return result.count > 0 ? catalog_time(&result, 0, "at") : DT_NOBEGIN;
 }
 
 bool
@@ -44,11 +69,10 @@ history_has(const Stream *stream, const char *kind, const char *detail)
 void
 history_add_skipped(const Stream *stream, const Position *position, int64 end, const char *why)
 {
-	insert_entry(stream, "skipped",
-				 psprintf("topic \"%s\", partition %d, offsets %lld to %lld: %s", position->topic,
-						  position->partition, (long long) position->next, (long long) end - 1,
-						  why),
-				 NULL);
+	add_entry(stream, GetCurrentTimestamp(), "skipped",
+			  psprintf("topic \"%s\", partition %d, offsets %lld to %lld: %s", position->topic,
+					   position->partition, (long long) position->next, (long long) end - 1, why),
+			  NULL);
 }
 
 void

@@ -11,6 +11,13 @@ extern void history_add(const Stream *stream, const char *kind, const char *deta
 						const char *public_detail);
 extern bool history_has(const Stream *stream, const char *kind, const char *detail);
 
+/* For what is noticed only later. */
+extern void history_add_at(const Stream *stream, TimestampTz at, const char *kind,
+						   const char *detail);
+
+/* Of the newest entry, or DT_NOBEGIN. */
+extern TimestampTz history_last_time(const Stream *stream);
+
 /* Records that the offsets from the position up to end will never be read.  Never pruned. */
 extern void history_add_skipped(const Stream *stream, const Position *position, int64 end,
 								const char *why);

@@ -4,7 +4,6 @@
 #include "postgres.h"
 
 #include "catalog/progress.h"
-#include "shmem/statistics.h"
 
 void
 progress_add_rows(const Stream *stream, int64 rows_written)
@@ -48,16 +47,39 @@ progress_forget_watermark(const Stream *stream)
 }
 
 bool
-progress_set_sla_breached(const Stream *stream, bool breached)
+progress_set_sla_breached(const Stream *stream, bool breached, TimestampTz caught_up_to)
 {
-	return catalog_query("UPDATE event_ingest.stream_progress SET sla_breached = $2"
-						 " WHERE stream_id = $1 AND sla_breached <> $2",
-						 ARG_INT4(stream->key.id), ARG_BOOL(breached))
+	return catalog_query(
+			   "UPDATE event_ingest.stream_progress SET sla_breached = $2, caught_up_to = $3"
+			   " WHERE stream_id = $1 AND sla_breached <> $2"
+			   "   AND (caught_up_to IS NULL OR caught_up_to <= $3)",
+			   ARG_INT4(stream->key.id), ARG_BOOL(breached), ARG_TIME(caught_up_to))
 			   .count > 0;
 }
 
+Verdicts
+progress_verdicts(const Stream *stream)
+{
+	QueryResult result =
+		catalog_query("SELECT verdicts FROM event_ingest.stream_progress WHERE stream_id = $1",
+					  ARG_INT4(stream->key.id));
+
+	return result.count > 0 ? DatumGetInt32(catalog_value(&result, 0, "verdicts"))
+							: VERDICTS_UNKNOWN;
+}
+
 void
-progress_save_latency(const Stream *stream, TimestampTz since)
+progress_save_ends(const Stream *stream)
+{
+	(void) catalog_query("UPDATE event_ingest.stream_offset o SET end_offset = l.end_offset"
+						 "  FROM event_ingest.live_partitions($1) l"
+						 " WHERE (o.stream_id, o.topic, o.partition) = ($1, l.topic, l.partition)"
+						 "   AND o.end_offset < l.end_offset",
+						 ARG_INT4(stream->key.id));
+}
+
+static void
+save_latency(const Stream *stream, TimestampTz since)
 {
 	List *summaries = statistics_latency_by_minute(&stream->key, since);
 	ListCell *cell;
@@ -76,8 +98,20 @@ progress_save_latency(const Stream *stream, TimestampTz since)
 			ARG_INT8(summary->events), ARG_FLOAT8(summary->p50_ms), ARG_FLOAT8(summary->p95_ms),
 			ARG_FLOAT8(summary->p99_ms), ARG_FLOAT8(summary->max_ms));
 	}
-	if (summaries != NIL)
+	if (summaries != NIL && since / USECS_PER_MINUTE != GetCurrentTimestamp() / USECS_PER_MINUTE)
 		(void) catalog_query("DELETE FROM event_ingest.stream_latency"
 							 " WHERE stream_id = $1 AND minute < now() - interval '48 hours'",
 							 ARG_INT4(stream->key.id));
+}
+
+void
+progress_save_statistics(const Stream *stream, TimestampTz since)
+{
+	Verdicts verdicts = statistics_activity(&stream->key).verdicts;
+
+	if (verdicts != VERDICTS_UNKNOWN)
+		(void) catalog_query("UPDATE event_ingest.stream_progress SET verdicts = $2"
+							 " WHERE stream_id = $1 AND verdicts <> $2",
+							 ARG_INT4(stream->key.id), ARG_INT4(verdicts));
+	save_latency(stream, since);
 }

@@ -291,14 +291,16 @@ kafka_reader_next(KafkaReader *reader, Message *message)
 }
 
 void
-kafka_mirror_offsets(KafkaClient *client, const KafkaRange *ranges, int count)
+kafka_mirror_offsets(KafkaClient *client, const KafkaRange *ranges, int count, int wait_ms)
 {
 	rd_kafka_topic_partition_list_t *offsets = rd_kafka_topic_partition_list_new(count);
+	rd_kafka_queue_t *answer = rd_kafka_queue_new(client->handle);
 
 	for (int i = 0; i < count; i++)
 		rd_kafka_topic_partition_list_add(offsets, ranges[i].topic, ranges[i].partition)->offset =
 			ranges[i].next;
-	if (count > 0)
-		(void) rd_kafka_commit(client->handle, offsets, true);
+	if (count > 0 && !rd_kafka_commit_queue(client->handle, offsets, answer, NULL, NULL))
+		rd_kafka_event_destroy(rd_kafka_queue_poll(answer, wait_ms));
+	rd_kafka_queue_destroy(answer);
 	rd_kafka_topic_partition_list_destroy(offsets);
 }

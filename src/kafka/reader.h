@@ -37,7 +37,8 @@ extern void kafka_message_release(Message *message);
 /* Waits for the next message, which lasts until the next call; -1 when every range has ended. */
 extern int kafka_reader_next(KafkaReader *reader, Message *message);
 
-/* Tells the client's group where the ranges resume.  Does not wait, and may fail unnoticed. */
-extern void kafka_mirror_offsets(KafkaClient *client, const KafkaRange *ranges, int count);
+/* Tells the client's group where the ranges resume.  It may fail unnoticed. */
+extern void kafka_mirror_offsets(KafkaClient *client, const KafkaRange *ranges, int count,
+								 int wait_ms);
 
 #endif

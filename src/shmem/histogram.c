@@ -12,8 +12,9 @@ histogram_merge(Histogram *into, const Histogram *from)
 		return;
 	for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
 		into->counts[i] += from->counts[i];
-	into->total += from->total;
+	into->min = into->total == 0 ? from->min : Min(into->min, from->min);
 	into->max = Max(into->max, from->max);
+	into->total += from->total;
 }
 
 static int64
@@ -25,17 +26,30 @@ bucket_middle(int bucket)
 	return least + (INT64CONST(1) << shift) / 2;
 }
 
+static double
+rounded_ms(int64 microseconds)
+{
+	int64 unit = 1;
+
+	while (microseconds / unit >= 1000)
+		unit *= 10;
+	microseconds += unit / 2;
+	return (double) (microseconds - microseconds % unit) / 1000;
+}
+
 double
 histogram_percentile_ms(const Histogram *histogram, double fraction)
 {
 	int64 seen = 0;
 	int bucket = 0;
 
+	if (fraction >= 1)
+		return rounded_ms(histogram->max);
 	for (; bucket < HISTOGRAM_BUCKETS - 1; bucket++)
 	{
 		seen += histogram->counts[bucket];
 		if ((double) seen >= fraction * (double) histogram->total)
 			break;
 	}
-	return (double) Min(bucket_middle(bucket), histogram->max) / 1000;
+	return rounded_ms(Min(Max(bucket_middle(bucket), histogram->min), histogram->max));
 }

@@ -8,11 +8,13 @@
 
 #define HISTOGRAM_STEP_BITS 4	/* 16 buckets for each doubling */
 #define HISTOGRAM_RANGE_BITS 52 /* 142 years */
+#define HISTOGRAM_MOST ((INT64CONST(1) << HISTOGRAM_RANGE_BITS) - 1)
 #define HISTOGRAM_BUCKETS ((HISTOGRAM_RANGE_BITS - HISTOGRAM_STEP_BITS + 1) << HISTOGRAM_STEP_BITS)
 
 typedef struct Histogram
 {
 	int64 total;
+	int64 min;
 	int64 max;
 	uint32 counts[HISTOGRAM_BUCKETS];
 } Histogram;
@@ -21,15 +23,18 @@ typedef struct Histogram
 static inline void
 histogram_add(Histogram *histogram, int64 microseconds, int count)
 {
-	int64 value = Min(Max(microseconds, 0), (INT64CONST(1) << HISTOGRAM_RANGE_BITS) - 1);
+	int64 value = Min(Max(microseconds, 0), HISTOGRAM_MOST);
 	int shift = Max(pg_leftmost_one_pos64(value | 1) - HISTOGRAM_STEP_BITS, 0);
 
 	histogram->counts[((int64) shift << HISTOGRAM_STEP_BITS) + (value >> shift)] += count;
-	histogram->total += count;
+	histogram->min = histogram->total == 0 ? value : Min(histogram->min, value);
 	histogram->max = Max(histogram->max, value);
+	histogram->total += count;
 }
 
 extern void histogram_merge(Histogram *into, const Histogram *from);
+
+/* To three significant digits, since the buckets know no more. */
 extern double histogram_percentile_ms(const Histogram *histogram, double fraction);
 
 #endif

@@ -11,6 +11,7 @@
 #include "storage/ipc.h"
 #include "storage/shmem.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "shmem/registry.h"
 
@@ -144,6 +145,7 @@ registry_add(const StreamKey *key)
 	SharedStream *stream = registry_address(pointer);
 
 	stream->key = *key;
+	stream->added_at = GetCurrentTimestamp();
 	stream->next = registry->streams;
 	registry->streams = pointer;
 	return stream;
@@ -172,6 +174,7 @@ registry_renew_lanes(SharedStream *stream)
 	stream->lanes = registry_allocate(stream->workers * sizeof(Lane));
 	stream->lane_count = stream->workers;
 	stream->lanes_generation = stream->generation;
+	stream->renewed_at = GetCurrentTimestamp();
 	stream->announced = 0;
 	for (int i = 0; i < stream->lane_count; i++)
 		registry_lanes(stream)[i].state = STREAM_STARTING;

@@ -74,6 +74,7 @@ typedef struct Lane
 	Reason reason;
 	TimestampTz caught_up_to; /* 0 if unknown */
 	bool drained;			  /* for run_stream: it has reached the end that it first saw */
+	EventAddress open_transaction;
 	TimestampTz surveyed_at;
 	int end_count;
 	dsa_pointer ends; /* PartitionEnds */
@@ -84,6 +85,7 @@ typedef struct SharedStream
 {
 	dsa_pointer next;
 	StreamKey key;
+	TimestampTz added_at;
 
 	/* As the last probe of its database found it. */
 	NameData name;
@@ -94,6 +96,7 @@ typedef struct SharedStream
 	bool dropped;
 
 	/* Replaced, once all are vacant, when the generation changes. */
+	TimestampTz renewed_at;
 	int64 lanes_generation;
 	int lane_count;
 	dsa_pointer lanes;

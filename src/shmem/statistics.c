@@ -30,14 +30,24 @@ typedef struct Statistics
 	BatchRecord batches[BATCHES_KEPT];
 	Second seconds[RATE_SECONDS];
 	Minute minutes[LATENCY_MINUTES];
-	TimestampTz busy_since; /* the first arrival after RATE_SECONDS without any */
+	TimestampTz busy_since; /* when events came again, after RATE_SECONDS without any */
 	TimestampTz last_arrival;
-	uint32 recent_rejects;
-	int recent_count;
+	TimestampTz oldest_published;
+	Verdicts verdicts;
 } Statistics;
 
 static const char *const stage_names[LATENCY_STAGES] = {
 	"upstream", "broker", "buffer", "process", "commit", "total", "end_to_end"};
+
+static Verdicts
+append_verdicts(Verdicts earlier, uint32 rejects, int64 events)
+{
+	int added = (int) Min(events, RECENT_EVENTS);
+	int count = Min(pg_leftmost_one_pos32(earlier | 1) + added, RECENT_EVENTS);
+	uint32 lead = 1U << count;
+
+	return (Verdicts) (lead | ((((uint32) earlier << added) | rejects) & (lead - 1)));
+}
 
 static void
 record_arrivals(Statistics *statistics, const BatchRecord *batch, const Arrivals *arrivals)
@@ -46,7 +56,6 @@ record_arrivals(Statistics *statistics, const BatchRecord *batch, const Arrivals
 	int64 minute_number = batch->committed_at / USECS_PER_MINUTE;
 	Second *second = &statistics->seconds[second_number % RATE_SECONDS];
 	Minute *minute = &statistics->minutes[minute_number % LATENCY_MINUTES];
-	int recent = (int) Min(batch->events, RECENT_EVENTS);
 
 	if (second->second != second_number)
 		*second = (Second) {second_number, 0};
@@ -61,11 +70,11 @@ record_arrivals(Statistics *statistics, const BatchRecord *batch, const Arrivals
 		histogram_merge(&minute->stages[stage], &arrivals->stages[stage]);
 
 	if (batch->committed_at - statistics->last_arrival > RATE_SECONDS * USECS_PER_SEC)
-		statistics->busy_since = batch->committed_at;
+		statistics->busy_since = arrivals->first_fetched_at;
 	statistics->last_arrival = batch->committed_at;
-	statistics->recent_rejects =
-		((statistics->recent_rejects << recent) | arrivals->rejects) & ((1U << RECENT_EVENTS) - 1);
-	statistics->recent_count = Min(statistics->recent_count + recent, RECENT_EVENTS);
+	statistics->oldest_published = Min(statistics->oldest_published,
+									   batch->committed_at - arrivals->stages[LATENCY_TOTAL].max);
+	statistics->verdicts = append_verdicts(statistics->verdicts, arrivals->rejects, batch->events);
 }
 
 void
@@ -86,8 +95,22 @@ statistics_record(const StreamKey *key, const BatchRecord *batch, const Arrivals
 void
 statistics_prepare(SharedStream *stream)
 {
-	if (!DsaPointerIsValid(stream->statistics))
-		stream->statistics = registry_allocate(sizeof(Statistics));
+	if (DsaPointerIsValid(stream->statistics))
+		return;
+	stream->statistics = registry_allocate(sizeof(Statistics));
+	((Statistics *) registry_address(stream->statistics))->oldest_published = DT_NOEND;
+}
+
+void
+statistics_recall(const StreamKey *key, Verdicts verdicts)
+{
+	Statistics *statistics;
+
+	registry_lock(LW_EXCLUSIVE);
+	statistics = registry_address(registry_find(key)->statistics);
+	if (statistics->verdicts == VERDICTS_UNKNOWN)
+		statistics->verdicts = verdicts;
+	registry_unlock();
 }
 
 /* Returns with the registry locked, unless there are no statistics. */
@@ -112,7 +135,7 @@ statistics_activity(const StreamKey *key)
 	const Statistics *statistics = lock_statistics(key);
 	TimestampTz now = GetCurrentTimestamp();
 	int64 first_second = now / USECS_PER_SEC - RATE_SECONDS + 1;
-	Activity activity = {0};
+	Activity activity = {.oldest_published = DT_NOEND};
 	int64 events = 0;
 	int64 span;
 
@@ -125,8 +148,8 @@ statistics_activity(const StreamKey *key)
 
 	activity.events_per_second = (double) events * USECS_PER_SEC / (double) span;
 	activity.last_arrival = statistics->last_arrival;
-	activity.mostly_rejecting =
-		2 * pg_popcount32(statistics->recent_rejects) > statistics->recent_count;
+	activity.oldest_published = statistics->oldest_published;
+	activity.verdicts = statistics->verdicts;
 	registry_unlock();
 	return activity;
 }
@@ -167,7 +190,7 @@ append_summaries(List *summaries, const Minute *minute)
 									 histogram_percentile_ms(histogram, 0.50),
 									 histogram_percentile_ms(histogram, 0.95),
 									 histogram_percentile_ms(histogram, 0.99),
-									 (double) histogram->max / 1000};
+									 histogram_percentile_ms(histogram, 1)};
 		summaries = lappend(summaries, summary);
 	}
 	return summaries;

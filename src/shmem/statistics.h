@@ -38,10 +38,22 @@ typedef struct BatchRecord
 /* The last events remembered, to tell whether most of them were rejected. */
 #define RECENT_EVENTS 20
 
+/* A bit for each of them that is set if it was rejected, the last one lowest, under a leading 1. */
+typedef int32 Verdicts;
+
+#define VERDICTS_UNKNOWN 0
+
+static inline bool
+verdicts_mostly_reject(Verdicts verdicts)
+{
+	return 2 * (pg_popcount32(verdicts) - 1) > pg_leftmost_one_pos32(verdicts | 1);
+}
+
 /* What only a batch of new events has to add. */
 typedef struct Arrivals
 {
 	Histogram stages[LATENCY_STAGES];
+	TimestampTz first_fetched_at;
 	uint32 rejects; /* one bit for each of its last RECENT_EVENTS events, the last one lowest */
 } Arrivals;
 
@@ -59,12 +71,16 @@ typedef struct LatencySummary
 typedef struct Activity
 {
 	double events_per_second;
-	TimestampTz last_arrival; /* 0 if there was none */
-	bool mostly_rejecting;
+	TimestampTz last_arrival;	  /* 0 if there was none */
+	TimestampTz oldest_published; /* of all arrivals, or DT_NOEND */
+	Verdicts verdicts;
 } Activity;
 
 /* Makes room for them, so that recording cannot fail.  The caller holds the lock. */
 extern void statistics_prepare(SharedStream *stream);
+
+/* For a worker of the stream: takes up what was saved before the server started. */
+extern void statistics_recall(const StreamKey *key, Verdicts verdicts);
 
 /* For a worker of the stream.  arrivals is NULL for a replay or an idle batch. */
 extern void statistics_record(const StreamKey *key, const BatchRecord *batch,

@@ -54,7 +54,8 @@ CREATE TABLE event_ingest.stream_progress (
     rows_written bigint NOT NULL DEFAULT 0,
     caught_up_to timestamptz,
     watermark    timestamptz,
-    sla_breached boolean NOT NULL DEFAULT false
+    sla_breached boolean NOT NULL DEFAULT false,
+    verdicts     integer NOT NULL DEFAULT 0
 ) WITH (fillfactor = 30);
 COMMENT ON TABLE event_ingest.stream_progress IS
     'Internal: how far each stream has come, apart from its offsets';

@@ -3,9 +3,13 @@
 
 CREATE FUNCTION event_ingest.live_status(
     stream_id integer, OUT state text, OUT reason text, OUT caught_up_to timestamptz,
-    OUT events_per_second double precision, OUT mostly_rejecting boolean
+    OUT staleness interval, OUT sla_met boolean, OUT events_per_second double precision
 ) RETURNS SETOF record LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'event_ingest_live_status';
 COMMENT ON FUNCTION event_ingest.live_status IS 'Internal: what its workers say of a stream';
+
+CREATE FUNCTION event_ingest.live_breach(stream_id integer, OUT at timestamptz, OUT detail text)
+    RETURNS SETOF record LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'event_ingest_live_breach';
+COMMENT ON FUNCTION event_ingest.live_breach IS 'Internal: a breach that is not yet in the history';
 
 CREATE FUNCTION event_ingest.live_partitions(
     stream_id integer, OUT topic text, OUT partition integer, OUT end_offset bigint, OUT pid integer
@@ -60,8 +64,8 @@ CREATE VIEW event_ingest.status WITH (security_barrier) AS
 SELECT s.name,
        l.state,
        (SELECT pg_catalog.sum(p.lag) FROM event_ingest.partitions p WHERE p.stream = s.name)::bigint AS lag,
-       t.staleness::interval(3),
-       coalesce(t.staleness <= s.sla, false) AND NOT l.mostly_rejecting AS sla_met,
+       l.staleness::interval(3),
+       l.sla_met,
        pg_catalog.round(l.events_per_second::numeric, 1)::double precision AS events_per_second,
        coalesce(o.events, 0)::bigint AS events,
        coalesce(o.rows_written, 0)::bigint + g.rows_written AS rows_written,
@@ -73,7 +77,6 @@ SELECT s.name,
 FROM event_ingest.visible_stream s
 JOIN event_ingest.stream_progress g ON g.stream_id = s.id,
 LATERAL event_ingest.live_status(s.id) l,
-LATERAL (SELECT pg_catalog.clock_timestamp() - l.caught_up_to AS staleness) t,
 LATERAL (SELECT pg_catalog.sum(events) AS events, pg_catalog.sum(rows_written) AS rows_written,
                 pg_catalog.max(event_time) AS last_event_time
          FROM event_ingest.stream_offset WHERE stream_id = s.id) o
@@ -92,7 +95,7 @@ FROM event_ingest.visible_stream s, LATERAL event_ingest.live_latency(s.id, fals
 ORDER BY s.name, l.ordinality;
 COMMENT ON VIEW event_ingest.latency IS 'Where the events of the last five minutes spent their time';
 
--- The last minutes may be in shared memory, in the table, or partly in each.
+-- The table may be a second behind shared memory.
 CREATE VIEW event_ingest.latency_history WITH (security_barrier) AS
 SELECT s.name AS stream, m.*
 FROM event_ingest.visible_stream s,
@@ -103,14 +106,19 @@ LATERAL (SELECT DISTINCT ON (minute, stage) *
                SELECT * FROM event_ingest.live_latency(s.id, true)) both_places
          WHERE minute >= pg_catalog.now() - interval '48 hours'
          ORDER BY minute, stage, events DESC) m
-ORDER BY s.name, m.minute, m.stage;
+ORDER BY s.name, m.minute, pg_catalog.array_position(
+    '{upstream,broker,buffer,process,commit,total,end_to_end}', m.stage);
 COMMENT ON VIEW event_ingest.latency_history IS 'The same for each minute of the last 48 hours';
 
 CREATE VIEW event_ingest.history WITH (security_barrier) AS
 SELECT s.name AS stream, h.at, h.kind,
        CASE WHEN s.owned THEN h.detail ELSE coalesce(h.public_detail, h.detail) END AS detail
-FROM event_ingest.visible_stream s JOIN event_ingest.stream_history h ON h.stream_id = s.id
-ORDER BY h.id;
+FROM event_ingest.visible_stream s,
+LATERAL (SELECT id, at, kind, detail, public_detail
+         FROM event_ingest.stream_history WHERE stream_id = s.id
+         UNION ALL
+         SELECT NULL, at, 'sla_breached', detail, NULL FROM event_ingest.live_breach(s.id)) h
+ORDER BY h.at, h.id;
 COMMENT ON VIEW event_ingest.history IS 'What has happened to each stream';
 
 GRANT SELECT ON event_ingest.streams, event_ingest.partitions, event_ingest.status,

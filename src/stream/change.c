@@ -8,18 +8,25 @@
 #include "catalog/progress.h"
 #include "stream/change.h"
 #include "stream/condition.h"
+#include "stream/sla.h"
 
 Stream *
 change_begin(const Stream *stream)
 {
 	Stream *locked;
+	TimestampTz caught_up_to;
 
 	locks_take_for_change(stream);
 	locked = streams_load(stream->key.id);
-	if (locked != NULL && locked->started)
+	if (locked == NULL)
+		return NULL;
+	caught_up_to = condition_caught_up_to(locked);
+	sla_record(locked, caught_up_to);
+	if (locked->started)
 	{
-		progress_raise_caught_up_to(locked, condition_caught_up_to(locked));
-		progress_save_latency(locked, DT_NOBEGIN);
+		progress_raise_caught_up_to(locked, caught_up_to);
+		progress_save_ends(locked);
+		progress_save_statistics(locked, DT_NOBEGIN);
 	}
 	return locked;
 }

@@ -51,6 +51,8 @@ read_lanes(Condition *condition, const SharedStream *shared)
 			condition->reason = lane->reason;
 		}
 		condition->drained &= lane->drained;
+		if (lane->open_transaction.topic[0] != '\0')
+			condition->open_transaction = lane->open_transaction;
 	}
 	for (const Lane *lane = lanes; lane < lanes + shared->lane_count; lane++)
 		note_starving(condition, lane->starving_since);

@@ -11,6 +11,7 @@ typedef struct Condition
 	StreamState state;
 	Reason reason; /* its text is empty if there is nothing to say */
 	bool drained;
+	EventAddress open_transaction; /* of Kafka's, that holds the stream up */
 } Condition;
 
 extern Condition *condition_of(const Stream *stream);

@@ -44,6 +44,7 @@ horizon_add_survey(Horizon *horizon, Live *live, const Survey *survey)
 	Checkpoint *checkpoint = palloc(sizeof(Checkpoint) + live->feed_count * sizeof(int64));
 
 	checkpoint->asked_at = survey->asked_at;
+	horizon->open_transaction.topic[0] = '\0';
 	for (int i = 0; i < live->feed_count; i++)
 	{
 		Feed *feed = &live->feeds[i];
@@ -52,6 +53,12 @@ horizon_add_survey(Horizon *horizon, Live *live, const Survey *survey)
 
 		feed->end = Min(bounds->end, live->ranges[i].end);
 		checkpoint->high_watermarks[i] = bounds->high_watermark;
+		if (feed->position.next == bounds->end && bounds->end < bounds->high_watermark)
+		{
+			horizon->open_transaction = (EventAddress) {"", bounds->partition, bounds->end};
+			strlcpy(horizon->open_transaction.topic, bounds->topic,
+					sizeof(horizon->open_transaction.topic));
+		}
 	}
 
 	/* Far behind, every other one will do. */

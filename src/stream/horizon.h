@@ -11,7 +11,8 @@ typedef struct Horizon
 {
 	List *checkpoints; /* surveys whose ends the offsets have yet to reach */
 	TimestampTz surveyed_at;
-	TimestampTz caught_up_to; /* 0 until a checkpoint has been reached */
+	TimestampTz caught_up_to;	   /* 0 until a checkpoint has been reached */
+	EventAddress open_transaction; /* the start of one that the worker has come up against */
 	LaneTimes times;
 	bool drained;
 	int64 revision; /* grows when the ends or the times change */

@@ -305,7 +305,7 @@ intake_next_step(const Intake *intake)
 }
 
 void
-intake_mirror_offsets(const Intake *intake)
+intake_mirror_offsets(const Intake *intake, int wait_ms)
 {
 	const Live *live = intake->live;
 	KafkaRange *committed;
@@ -318,5 +318,5 @@ intake_mirror_offsets(const Intake *intake)
 		committed[i] = live->ranges[i];
 		committed[i].next = live->feeds[i].position.next;
 	}
-	kafka_mirror_offsets(intake->watcher, committed, live->feed_count);
+	kafka_mirror_offsets(intake->watcher, committed, live->feed_count, wait_ms);
 }

@@ -44,6 +44,6 @@ extern void intake_disconnect(Intake *intake);
 /* When intake_step has something to do even if nothing arrives. */
 extern TimestampTz intake_next_step(const Intake *intake);
 
-extern void intake_mirror_offsets(const Intake *intake);
+extern void intake_mirror_offsets(const Intake *intake, int wait_ms);
 
 #endif

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "common/int.h"
 #include "utils/memutils.h"
 
 #include "stream/live.h"
@@ -76,6 +77,24 @@ settle(Batch *batch, const Slice *slice)
 	offsets_advance(batch->stream, moved, moved_count, slice->rows_written);
 }
 
+/* By the producer's own clock, which may be ahead of ours.  Negative if the event has no time. */
+static int64
+upstream_delay(const Live *live, const Decoded *decoded, int message)
+{
+	TimestampTz published = live->batch.messages[message].timestamp;
+	TimestampTz happened = decoded->event_times[message - decoded->from];
+	int64 delay;
+
+	if (TIMESTAMP_NOT_FINITE(happened) || decoded_rejection(decoded, message) != NULL)
+		return -1;
+	if (published == MESSAGE_NO_TIMESTAMP)
+		published = live->fetched_at[message];
+	if (happened >= published)
+		return 0;
+	return pg_sub_s64_overflow(published, happened, &delay) ? HISTOGRAM_MOST
+															: Min(delay, HISTOGRAM_MOST);
+}
+
 static const Arrivals *
 measure(const Live *live, const Slice *slice)
 {
@@ -84,23 +103,28 @@ measure(const Live *live, const Slice *slice)
 	TimestampTz started_at = live->batch.started_at;
 
 	memset(&arrivals, 0, sizeof(arrivals));
+	if (slice->from == slice->to)
+		return &arrivals;
+	arrivals.first_fetched_at = live->fetched_at[slice->from];
+	for (int i = Max(slice->from, slice->to - RECENT_EVENTS); i < slice->to; i++)
+		arrivals.rejects = (arrivals.rejects << 1) | (decoded_rejection(slice->decoded, i) != NULL);
+
 	histogram_add(&stages[LATENCY_PROCESS], slice->ran_at - started_at, slice->to - slice->from);
 	histogram_add(&stages[LATENCY_COMMIT], slice->committed_at - slice->ran_at,
 				  slice->to - slice->from);
 	for (int i = slice->from; i < slice->to; i++)
 	{
 		TimestampTz published = publication_time(live, i);
-		TimestampTz happened =
-			slice->decoded->event_times ? event_time(live, slice->decoded, i) : DT_NOBEGIN;
+		int64 total = slice->committed_at - published;
+		int64 upstream = slice->decoded->event_times ? upstream_delay(live, slice->decoded, i) : -1;
 
-		arrivals.rejects = (arrivals.rejects << 1) | (decoded_rejection(slice->decoded, i) != NULL);
 		histogram_add(&stages[LATENCY_BROKER], live->fetched_at[i] - published, 1);
 		histogram_add(&stages[LATENCY_BUFFER], started_at - live->fetched_at[i], 1);
-		histogram_add(&stages[LATENCY_TOTAL], slice->committed_at - published, 1);
-		if (happened == DT_NOBEGIN)
+		histogram_add(&stages[LATENCY_TOTAL], total, 1);
+		if (upstream < 0)
 			continue;
-		histogram_add(&stages[LATENCY_UPSTREAM], published - happened, 1);
-		histogram_add(&stages[LATENCY_END_TO_END], slice->committed_at - happened, 1);
+		histogram_add(&stages[LATENCY_UPSTREAM], upstream, 1);
+		histogram_add(&stages[LATENCY_END_TO_END], upstream + total, 1);
 	}
 	return &arrivals;
 }

@@ -6,6 +6,9 @@
 
 #include "stream/intake.h"
 
+/* Arranges for the last one, which is done as the process exits. */
+extern void chores_begin(const Intake *intake);
+
 /* Whether there is news that someone may be waiting for. */
 extern bool chores_are_urgent(const Intake *intake);
 

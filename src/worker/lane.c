@@ -15,7 +15,7 @@
 
 static Assignment mine;
 static bool taken;
-static bool had_trouble;
+static Reason inherited_trouble;
 static TimestampTz taken_at;
 static Reason last_words;
 static emit_log_hook_type previous_log_hook;
@@ -85,7 +85,8 @@ lane_take(const Assignment *assignment)
 		before_shmem_exit(vacate, 0);
 		lane->pid = MyProcPid;
 		lane->latch = MyLatch;
-		had_trouble = lane->state == STREAM_RETRYING;
+		if (lane->state == STREAM_RETRYING)
+			inherited_trouble = lane->reason;
 		mine = *assignment;
 		taken = true;
 	}
@@ -97,10 +98,10 @@ lane_take(const Assignment *assignment)
 	return taken;
 }
 
-bool
-lane_had_trouble(void)
+const Reason *
+lane_inherited_trouble(void)
 {
-	return had_trouble;
+	return inherited_trouble.text[0] != '\0' ? &inherited_trouble : NULL;
 }
 
 const Assignment *
@@ -168,7 +169,7 @@ lane_publish_ends(const Horizon *horizon, const Live *live)
 		const Feed *feed = &live->feeds[i];
 
 		ends[i] = (PartitionEnd) {registry_topic_hash(feed->position.topic),
-								  feed->position.partition, feed->end};
+								  feed->position.partition, Max(feed->end, live->ranges[i].next)};
 	}
 	lane->surveyed_at = horizon->surveyed_at;
 	lane->times = horizon->times;
@@ -182,6 +183,7 @@ lane_publish_progress(const Horizon *horizon)
 
 	lane->caught_up_to = Max(lane->caught_up_to, horizon->caught_up_to);
 	lane->drained = horizon->drained;
+	lane->open_transaction = horizon->open_transaction;
 	registry_unlock();
 }
 

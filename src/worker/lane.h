@@ -18,8 +18,8 @@ typedef struct Assignment
 /* Takes the lane until the process exits.  Returns false if it is no longer to be had. */
 extern bool lane_take(const Assignment *assignment);
 
-/* Whether the process that had it before ended in trouble. */
-extern bool lane_had_trouble(void);
+/* The trouble in which the process that had it before ended, or NULL. */
+extern const Reason *lane_inherited_trouble(void);
 
 /* NULL in a process that is no stream's worker. */
 extern const Assignment *lane_assignment(void);

@@ -91,6 +91,8 @@ run_live_batch(void)
 {
 	Batch *batch = &intake->live->batch;
 
+	/* If the batch gets stuck, the lag should show its events. */
+	lane_publish_ends(&intake->horizon, intake->live);
 	isolate_run(batch);
 	if (batch->done < batch->count || stream->draining)
 		return 0;
@@ -339,7 +341,8 @@ set_up_tasks(int lane)
 
 	intake = intake_create(stream, lane);
 	idle = batch_create(stream, BATCH_IDLE, settle_idle_batch);
-	if (lane_had_trouble())
+	chores_begin(intake);
+	if (lane_inherited_trouble() != NULL)
 		intake->live->batch.pace.limit = 1;
 	tasks[TASK_INTAKE] = (Task) {take_in};
 	tasks[TASK_CHORES] = (Task) {do_chores};
