@@ -90,6 +90,7 @@ SELECT read_as(type, NULL, '123456') FROM unnest('{date,time,interval}'::text[])
 SELECT read_as(type || $$ OPTIONS (format 'epoch_ms')$$, NULL, '123456')
 FROM unnest('{timestamp,timestamptz,time,interval}'::text[]) type;
 SELECT read_as('date', NULL, '"2027-01-02Z"');
+SELECT read_as('time', NULL, '"03:04:05Z"');
 SELECT read_as('jsonb[]', NULL, '["{\"a\": 1}"]');
 SELECT read_as($$text OPTIONS (format 'decimal(2)')$$, NULL, '1');
 SELECT read_as($$numeric OPTIONS (format 'decimal')$$, NULL, '1');

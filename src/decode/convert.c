@@ -189,6 +189,11 @@ choose_converter(const Target *target)
 		case TIMESTAMPOID:
 		case TIMESTAMPTZOID:
 			return convert_dated;
+		case TIMEOID:
+		case TIMETZOID:
+			return convert_clock;
+		case INTERVALOID:
+			return convert_interval;
 		case JSONOID:
 			return convert_json;
 		case JSONBOID:

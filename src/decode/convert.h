@@ -119,11 +119,17 @@ extern bool convert_scale_number(const Value *value, int64 factor, int exponent,
 /* convert_time.c */
 extern Datum convert_dated(Target *target, const Value *value, Rows *rows);
 
+extern void convert_reject_bare_count(const Value *value) __attribute__((noreturn, cold));
+
 /* Whether a to_timestamp template can read a date.  It may raise instead. */
 extern bool convert_template_is_usable(const char *format);
 
 /* The ISO 8601 string that a number with a unit of time stands for. */
 extern Value convert_time_to_string(const Value *value);
+
+/* convert_clock.c */
+extern Datum convert_clock(Target *target, const Value *value, Rows *rows);
+extern Datum convert_interval(Target *target, const Value *value, Rows *rows);
 
 /* convert_unit.c */
 extern Format convert_parse_format(const char *format);

@@ -21,6 +21,7 @@
 #include "decode/convert.h"
 #include "decode/reject.h"
 #include "decode/text.h"
+#include "decode/time_text.h"
 
 #define MICROSECOND_DIGITS 6
 
@@ -152,66 +153,6 @@ parse_iso_signed_year(const Value *value, Bytes text, Moment *moment)
 	return true;
 }
 
-static size_t
-count_digits(const char *text)
-{
-	return strspn(text, "0123456789");
-}
-
-/* Java and JavaScript follow an offset with the zone's name in brackets, which adds nothing. */
-static void
-drop_zone_comment(char *text)
-{
-	char *bracket = text + strcspn(text, "[(");
-	char *end = bracket;
-	char *offset;
-
-	if (*bracket == '\0' || !strchr(")]", text[strlen(text) - 1]))
-		return;
-	while (end > text && end[-1] == ' ')
-		end--;
-	for (offset = end; offset > text && (text_is_digit(offset[-1]) || offset[-1] == ':');)
-		offset--;
-	if (offset > text && memchr(text, ':', offset - text) &&
-		(offset == end ? offset[-1] == 'z' : offset[-1] == '+' || offset[-1] == '-'))
-		*end = '\0';
-}
-
-/*
- * Whether PostgreSQL's parser can read lower-case text in one way only: it has a year in full,
- * which either comes first or goes with a month's name, and no word such as "today".
- *
- * Also blanks the letters of "gmt+2", which producers mean as east of Greenwich and the parser,
- * following POSIX, would take as west.
- */
-static bool
-prepare_for_parser(char *text)
-{
-	size_t leading_digits = count_digits(text);
-	bool has_year = false;
-	bool has_month = false;
-
-	for (char *at = text; *at;)
-	{
-		size_t digits = count_digits(at);
-		size_t letters = strspn(at, "abcdefghijklmnopqrstuvwxyz");
-		char *word = pnstrdup(at, letters);
-		bool signed_after = at[letters] == '+' || at[letters] == '-';
-		int meaning;
-		int type = letters > 0 ? DecodeSpecial(0, word, &meaning) : UNKNOWN_FIELD;
-
-		if (type == RESERV || type == UNITS)
-			return strcmp(text, "infinity") == 0 || strcmp(text, "-infinity") == 0;
-		if (signed_after && (strcmp(word, "gmt") == 0 || strcmp(word, "utc") == 0))
-			memset(at, ' ', letters);
-		has_month |= type == MONTH;
-		has_year |= digits == 4 && (at == text || !strchr("+:", at[-1])) &&
-					(at == text || at[-1] != '-' || !memchr(text, ':', at - text));
-		at += Max(digits + letters, 1);
-	}
-	return has_month ? has_year : leading_digits == 4 || leading_digits == 8;
-}
-
 static Timestamp
 call_input_function(PGFunction function, const char *text)
 {
@@ -225,26 +166,32 @@ change_zone(PGFunction cast, Timestamp time)
 	return DatumGetTimestamp(DirectFunctionCall1(cast, TimestampGetDatum(time)));
 }
 
-static Moment
-read_unusual(const Value *value, Bytes text)
+void
+convert_reject_bare_count(const Value *value)
 {
-	char *lower = asc_tolower(text.data, Min(text.len, MAXDATELEN));
+	reject_value(
+		value, ERRCODE_INVALID_DATETIME_FORMAT, "is a number, and its unit is not known",
+		"Set the column's option format to 'epoch_s', 'epoch_ms', 'epoch_us' or 'epoch_ns'.");
+}
+
+static Moment
+read_unusual(const Value *value, Bytes text, bool keep_fraction)
+{
+	char *lower = time_text_prepare(text);
 	Timestamp wall_clock;
 	TimestampTz instant;
-	bool is_basic_date = value->kind == VALUE_STRING && text.len == 8 && count_digits(lower) == 8 &&
+	bool is_basic_date = value->kind == VALUE_STRING && lower && text.len == 8 &&
+						 strspn(lower, "0123456789") == 8 &&
 						 (two_digits(lower) == 19 || two_digits(lower) == 20);
 
 	if (convert_is_number(value) && !is_basic_date)
-		reject_value(
-			value, ERRCODE_INVALID_DATETIME_FORMAT, "is a number, and its unit is not known",
-			"Set the column's option format to 'epoch_s', 'epoch_ms', 'epoch_us' or 'epoch_ns'.");
-	if (strlen(lower) != text.len || !pg_is_ascii(lower))
-		lower[0] = '\0';
-	drop_zone_comment(lower);
-	if (!prepare_for_parser(lower))
+		convert_reject_bare_count(value);
+	if (lower == NULL || !time_text_has_sure_date(lower))
 		reject_value(value, ERRCODE_INVALID_DATETIME_FORMAT,
 					 "is not a date in ISO 8601, or with a month's name and a full year",
 					 TEMPLATE_HINT);
+	if (!keep_fraction)
+		time_text_zero_fraction(lower);
 
 	/* timestamp_in ignores a zone, so the two disagree only if the text has one that matters. */
 	instant = call_input_function(timestamptz_in, lower);
@@ -367,7 +314,7 @@ read_moment(const Target *target, const Value *value)
 		return moment;
 	if (parse_iso_signed_year(value, text, &moment))
 		return moment;
-	return read_unusual(value, text);
+	return read_unusual(value, text, target->type != DATEOID);
 }
 
 Datum

@@ -209,16 +209,12 @@ presume_unit(const Target *target, const Value *value)
 			value, ERRCODE_DATA_EXCEPTION,
 			"may be a decimal in base64, and the message has no schema to give its scale",
 			"Set the column's option format to the scale, as in 'decimal(2)', or to 'digits' if the connector has decimal.handling.mode=string.");
-	if (is_clock_or_span(target) && convert_is_number(value))
-		reject_value(value, ERRCODE_INVALID_DATETIME_FORMAT,
-					 "is a number, and its unit is not known",
-					 "Set the column's option format to 'epoch_ms', 'epoch_us' or 'epoch_ns'.");
 	if (value->kind != VALUE_STRING)
 		return UNIT_UNKNOWN;
 	if (target->type == JSONOID || target->type == JSONBOID)
 		return UNIT_JSON;
-	if ((target->type == TIMESTAMPOID || target->type == DATEOID) && !target->format.template &&
-		target->format.unit == UNIT_NONE)
+	if ((target->type == TIMESTAMPOID || target->type == DATEOID || target->type == TIMEOID) &&
+		!target->format.template && target->format.unit == UNIT_NONE)
 		return UNIT_LOCAL_TEXT;
 	return UNIT_UNKNOWN;
 }
