@@ -140,10 +140,12 @@ def test_the_mirror_stops_rather_than_go_wrong(db, make_topic):
         assert reason in db.wait_for_state(f"{name}s", "failed")["reason"]
         assert db.query(f"TABLE {name}s") == []
 
-    db.execute("INSERT INTO gadgets (id, name, manual) VALUES (1, 'old', 'copied')")
+    db.execute("INSERT INTO gadgets (id, name, manual) VALUES (1, 'new', 'copied')")
+    compacted.produce([event("u", 1, "newer", UNCHANGED)])
+    db.call("skip_event", "gadgets")
     db.call("start_stream", "gadgets")
     db.wait_for("gadgets")
-    assert db.query(ROWS.format("gadgets")) == [(1, "new", "copied")]
+    assert db.query(ROWS.format("gadgets")) == [(1, "newer", "copied")]
 
 
 def test_history_names_only_columns_that_have_no_key(db, topic):

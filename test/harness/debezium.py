@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import secrets
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -19,11 +20,23 @@ def _write_properties(path: Path, properties: Mapping[str, object]) -> Path:
     return path
 
 
+def _open_to_loopback(source: Database) -> str:
+    """Java needs TCP, which other users can reach too. Returns the password that it now takes."""
+    password = secrets.token_hex()
+    source.execute("ALTER ROLE CURRENT_USER PASSWORD %s", [password])
+    rules = "local all all trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
+    (source.cluster.data / "pg_hba.conf").write_text(rules)
+    source.cluster.configure({"listen_addresses": "127.0.0.1"})
+    source.cluster.restart()
+    return password
+
+
 @contextlib.contextmanager
 def debezium(
     workspace: Path, brokers: str, source: Database, *connectors: Mapping[str, object]
 ) -> Iterator[None]:
     """Runs connectors, each with its "topic.prefix", once all have taken their snapshots."""
+    password = _open_to_loopback(source)
     directory = Path(tempfile.mkdtemp(prefix="connect-", dir=workspace))
     (directory / "plugins").mkdir()
     (directory / "plugins" / "debezium").symlink_to(maven_jars(HERE / "debezium.xml"))
@@ -46,6 +59,7 @@ def debezium(
             "database.hostname": "127.0.0.1",
             "database.port": source.cluster.port,
             "database.user": source.user,
+            "database.password": password,
             "database.dbname": source.name,
             "poll.interval.ms": 20,
             **options,
