@@ -159,3 +159,17 @@ def test_history_names_only_columns_that_have_no_key(db, topic):
         db.wait_for("s")
     (entry,) = db.column("SELECT detail FROM event_ingest.history WHERE kind = 'column'")
     assert 'column "colour"' in entry and 'nearest key seen is "color"' in entry
+
+
+def test_an_entry_in_history_is_made_again_after_a_rollback(db, topic):
+    query = create_changes(db, topic)
+    db.execute("ALTER FOREIGN TABLE changes ADD colour text")
+    topic.produce([{"op": "c", "after": {"id": key, "color": "red"}} for key in ("bad", 1)])
+    blocker = db.connect()
+    blocker.execute("BEGIN; LOCK event_ingest.stream_dead_letter IN SHARE MODE")
+    db.start_new_stream("s", query, on_error="dead_letter")
+    assert "lock" in db.wait_for_state("s", "retrying")["reason"]
+    blocker.execute("COMMIT")
+    db.wait_for("s")
+    (entry,) = db.column("SELECT detail FROM event_ingest.history WHERE kind = 'column'")
+    assert 'column "colour"' in entry
