@@ -93,7 +93,6 @@ run_sql(const Batch *batch, Attempt *attempt, Oid table)
 	binding.visible = decoded_rows_between(slice->decoded, slice->from, slice->to, &binding.count);
 	if (stream->latest_by != NIL)
 		latest_apply(&binding, stream->latest_by);
-	attempt->row_count = binding.count;
 	if (binding.count == 0 && !attempt->trial && batch->kind != BATCH_IDLE)
 		return;
 

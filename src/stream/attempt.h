@@ -23,7 +23,6 @@ typedef struct Attempt
 
 	ErrorData *error; /* NULL on success; in the caller's memory context */
 	AttemptPhase phase;
-	int row_count;
 	bool saw_event; /* the SQL was handed a row */
 	int suspect;	/* the message whose row it was working on, or -1 */
 } Attempt;

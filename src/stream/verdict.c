@@ -70,7 +70,7 @@ kind_of(const ErrorData *error)
 bool
 verdict_may_be_an_event(const Attempt *attempt)
 {
-	return attempt->phase == PHASE_SQL && attempt->row_count > 0 &&
+	return attempt->phase == PHASE_SQL && attempt->saw_event &&
 		   kind_of(attempt->error) != ERROR_OF_ENVIRONMENT;
 }
 
@@ -132,16 +132,29 @@ ask_later_events(Batch *batch, const Attempt *attempt, int message)
 	return succeeded > 0 && succeeded >= failed ? NULL : attempt;
 }
 
+/* A text that differs from one empty batch to the next, as one with the time does, tells nothing.
+ */
+static bool
+fails_alike(Batch *batch, const Attempt *empty, const ErrorData *error)
+{
+	bool undecodable;
+	const ErrorData *again;
+
+	if (empty->error == NULL || empty->error->sqlerrcode != error->sqlerrcode)
+		return false;
+	if (strcmp(empty->error->message, error->message) == 0)
+		return true;
+	again = verdict_try(batch, -1, &undecodable)->error;
+	return again == NULL || strcmp(again->message, empty->error->message) != 0;
+}
+
 const Attempt *
 verdict_acquit(Batch *batch, const Attempt *attempt, int message)
 {
 	bool undecodable;
 	const Attempt *empty = verdict_try(batch, -1, &undecodable);
 
-	if (is_in_the_way(empty))
-		return empty;
-	if (empty->error != NULL && empty->error->sqlerrcode == attempt->error->sqlerrcode &&
-		strcmp(empty->error->message, attempt->error->message) == 0)
+	if (is_in_the_way(empty) || fails_alike(batch, empty, attempt->error))
 		return empty;
 
 	/* A dead letter that stays one loses nothing, and makes way for the others. */
