@@ -124,22 +124,34 @@ fetch_stuck_message(const Stream *stream, const Position *position, int64 offset
 	return message;
 }
 
-static void
-make_dead_letter(Stream *stream, const Position *position, const Message *message,
-				 const Reason *reason)
+/* Returns the stream, locked. */
+static Stream *
+make_dead_letter(Stream *stream, const EventAddress *event, const Rejection *rejection)
 {
+	int64 generation = stream->generation;
+	Positions positions = offsets_load(stream);
+	const Position *position = offsets_find(&positions, event->topic, event->partition);
+	Message message;
+
+	if (position == NULL || position->next > event->offset)
+		raise_not_stuck(stream);
+	message = fetch_stuck_message(stream, position, event->offset);
+
+	stream = call_lock(stream);
+	positions = offsets_load(stream);
+	if (stream->generation != generation ||
+		offsets_find(&positions, position->topic, position->partition)->next != position->next)
+		raise_not_stuck(stream);
+
 	/* It may crash or block whatever runs it, so it is not replayed unasked. */
 	stream->retry_after = NIL;
-	dead_letters_add(stream, position, message, &(Rejection) {reason->sqlstate, reason->text});
+	dead_letters_add(stream, position, &message, rejection);
 	offsets_advance(stream,
-					&(Advance) {position, message->offset + 1,
-								Max(position->end, message->offset + 1),
-								positions_fingerprint(message), position->event_time, 1},
+					&(Advance) {position, message.offset + 1,
+								Max(position->end, message.offset + 1),
+								positions_fingerprint(&message), position->event_time, 1},
 					1, 0);
-	history_add(stream, "skip_event",
-				psprintf("topic \"%s\", partition %d, offset %lld is now a dead letter",
-						 position->topic, position->partition, (long long) message->offset),
-				NULL);
+	return stream;
 }
 
 PG_FUNCTION_INFO_V1(event_ingest_skip_event);
@@ -149,22 +161,16 @@ event_ingest_skip_event(PG_FUNCTION_ARGS)
 {
 	Stream *stream = named_stream(call_arguments(fcinfo));
 	Reason *reason = &condition_of(stream)->reason;
-	int64 generation = stream->generation;
-	Positions positions = offsets_load(stream);
-	const Position *position =
-		offsets_find(&positions, reason->stuck_on.topic, reason->stuck_on.partition);
-	Message message;
+	const EventAddress *event = &reason->stuck_on;
+	Rejection rejection = {reason->sqlstate, reason->text};
+	bool in_replay = dead_letters_call_off(stream, event, &rejection);
 
-	if (position == NULL)
-		raise_not_stuck(stream);
-	message = fetch_stuck_message(stream, position, reason->stuck_on.offset);
-
-	stream = call_lock(stream);
-	positions = offsets_load(stream);
-	if (stream->generation != generation ||
-		offsets_find(&positions, position->topic, position->partition)->next != position->next)
-		raise_not_stuck(stream);
-	make_dead_letter(stream, position, &message, reason);
+	stream = in_replay ? call_lock(stream) : make_dead_letter(stream, event, &rejection);
+	history_add(stream, "skip_event",
+				psprintf("topic \"%s\", partition %d, offset %lld %s a dead letter", event->topic,
+						 event->partition, (long long) event->offset,
+						 in_replay ? "stays" : "is now"),
+				NULL);
 	if (stream->failure != NULL)
 	{
 		reason_set(reason, reason->sqlstate,

@@ -122,11 +122,37 @@ dead_letters_read_due(const Stream *stream, int most, Message *messages, Claim *
 			.read_headers = dead_letters_headers,
 			.origin = DatumGetPointer(catalog_value(&result, row, "headers")),
 		};
-		claims[row] = (Claim) {DatumGetInt64(catalog_value(&result, row, "id")),
-							   DatumGetTransactionId(catalog_value(&result, row, "version")),
-							   DatumGetInt32(catalog_value(&result, row, "attempts"))};
+		claims[row] =
+			(Claim) {DatumGetInt64(catalog_value(&result, row, "id")),
+					 DatumGetTransactionId(catalog_value(&result, row, "version")),
+					 DatumGetInt32(catalog_value(&result, row, "attempts")), messages[row].value};
 	}
 	return result.count;
+}
+
+static void
+delete_replayed(const Claim *claim)
+{
+	if (catalog_query("DELETE FROM event_ingest.stream_dead_letter"
+					  " WHERE id = $1 AND value IS NOT DISTINCT FROM $2",
+					  ARG_INT8(claim->id), bytes_argument(claim->value))
+			.count == 0)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("dead letter %lld changed during its replay", (long long) claim->id));
+}
+
+/* One that was edited or made due again meanwhile stays due, since the cause may be gone by now. */
+static void
+record_failure(const Stream *stream, const Claim *claim, const Rejection *rejection)
+{
+	(void) catalog_query("UPDATE event_ingest.stream_dead_letter"
+						 "   SET error_code = $3, error = $4, attempts = attempts + 1,"
+						 "       retry_at = clock_timestamp() + $5"
+						 " WHERE id = $1 AND xmin = $2",
+						 ARG_INT8(claim->id),
+						 ((Argument) {XIDOID, TransactionIdGetDatum(claim->version), false}),
+						 ARG_TEXT(unpack_sql_state(rejection->sqlstate)),
+						 ARG_TEXT(rejection->cause), retry_delay(stream, claim->attempts + 1));
 }
 
 void
@@ -135,37 +161,37 @@ dead_letters_settle(const Stream *stream, const Claim *claims, Rejection *const 
 {
 	for (int i = 0; i < count; i++)
 	{
-		Argument version = {XIDOID, TransactionIdGetDatum(claims[i].version), false};
-		QueryResult result;
-
 		if (rejections[i] == NULL)
-			result = catalog_query(
-				"DELETE FROM event_ingest.stream_dead_letter WHERE id = $1 AND xmin = $2",
-				ARG_INT8(claims[i].id), version);
+			delete_replayed(&claims[i]);
 		else
-			result = catalog_query("UPDATE event_ingest.stream_dead_letter"
-								   "   SET error_code = $3, error = $4, attempts = attempts + 1,"
-								   "       retry_at = clock_timestamp() + $5"
-								   " WHERE id = $1 AND xmin = $2",
-								   ARG_INT8(claims[i].id), version,
-								   ARG_TEXT(unpack_sql_state(rejections[i]->sqlstate)),
-								   ARG_TEXT(rejections[i]->cause),
-								   retry_delay(stream, claims[i].attempts + 1));
-		if (result.count == 0)
-			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-					errmsg("dead letter %lld changed during its replay", (long long) claims[i].id));
+			record_failure(stream, &claims[i], rejections[i]);
 	}
 }
 
 int64
 dead_letters_make_due(const Stream *stream, ArrayType *ids)
 {
-	return catalog_query("UPDATE event_ingest.stream_dead_letter SET retry_at = $3"
+	/* One that is due already keeps its time, which a call of wait_for may be waiting on. */
+	return catalog_query("UPDATE event_ingest.stream_dead_letter SET retry_at = least(retry_at, $3)"
 						 " WHERE stream_id = $1 AND ($2 IS NULL OR id IN (SELECT unnest($2)))",
 						 ARG_INT4(stream->key.id),
 						 ((Argument) {INT8ARRAYOID, PointerGetDatum(ids), ids == NULL}),
 						 ARG_TIME(GetCurrentTimestamp()))
 		.count;
+}
+
+bool
+dead_letters_call_off(const Stream *stream, const EventAddress *event, const Rejection *rejection)
+{
+	return catalog_query(
+			   "UPDATE event_ingest.stream_dead_letter"
+			   "   SET error_code = $5, error = $6, attempts = attempts + 1, retry_at = NULL"
+			   " WHERE stream_id = $1 AND topic = $2 AND partition = $3 AND kafka_offset = $4"
+			   "   AND retry_at <= $7",
+			   ARG_INT4(stream->key.id), ARG_TEXT(event->topic), ARG_INT4(event->partition),
+			   ARG_INT8(event->offset), ARG_TEXT(unpack_sql_state(rejection->sqlstate)),
+			   ARG_TEXT(rejection->cause), ARG_TIME(GetCurrentTimestamp()))
+			   .count > 0;
 }
 
 int64

@@ -21,6 +21,7 @@ typedef struct Claim
 	int64 id;
 	TransactionId version;
 	int32 attempts;
+	Bytes value;
 } Claim;
 
 extern void dead_letters_add(const Stream *stream, const Position *position, const Message *message,
@@ -31,13 +32,19 @@ extern int dead_letters_read_due(const Stream *stream, int most, Message *messag
 
 /*
  * Deletes the dead letters that went through, and records why the others, which have a rejection,
- * did not.  Raises a serialization failure if one has changed since it was read.
+ * did not.  Raises a serialization failure if one that went through was edited or deleted
+ * meanwhile.
  */
 extern void dead_letters_settle(const Stream *stream, const Claim *claims,
 								Rejection *const *rejections, int count);
 
 /* ids is a bigint[], or NULL for all.  Returns how many there were. */
 extern int64 dead_letters_make_due(const Stream *stream, ArrayType *ids);
+
+/* Records why the event's replay is given up.  Returns false unless it is a dead letter that is
+ * due. */
+extern bool dead_letters_call_off(const Stream *stream, const EventAddress *event,
+								  const Rejection *rejection);
 
 extern int64 dead_letters_count(const Stream *stream);
 extern bool dead_letters_any_due(const Stream *stream, TimestampTz time);

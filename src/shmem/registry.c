@@ -263,14 +263,14 @@ reason_set(Reason *reason, int sqlstate, const char *text, const char *public_te
 }
 
 void
-reason_name_event(Reason *reason, const EventAddress *event, bool skippable)
+reason_name_event(Reason *reason, const EventAddress *event, bool live)
 {
-	const char *place = psprintf(" The event is at topic \"%s\", partition %d, offset %lld%s.",
-								 event->topic, event->partition, (long long) event->offset,
-								 skippable ? "; skip_event would make it a dead letter" : "");
+	const char *place =
+		psprintf(" The event is at topic \"%s\", partition %d, offset %lld; skip_event would %s.",
+				 event->topic, event->partition, (long long) event->offset,
+				 live ? "make it a dead letter" : "call off its replay");
 
 	copy_clipped(reason->text, psprintf("%s%s", reason->text, place));
 	copy_clipped(reason->public_text, psprintf("%s%s", reason->public_text, place));
-	if (skippable)
-		reason->stuck_on = *event;
+	reason->stuck_on = *event;
 }

@@ -45,6 +45,12 @@ is_searching(const Search *search)
 	return search->failing_end > search->batch->done;
 }
 
+static bool
+turn_is_over(const Batch *batch)
+{
+	return TimestampDifferenceExceeds(batch->started_at, GetCurrentTimestamp(), TURN_MS);
+}
+
 static int
 choose_end(const Search *search)
 {
@@ -53,7 +59,8 @@ choose_end(const Search *search)
 	int size = crashes_call_for_care(batch->kind) ? 1 : batch->pace.limit;
 
 	/* Rejections in a row are held back for as long as they may turn out to be too many. */
-	if (first - batch->done > REJECT_WINDOW)
+	if (first - batch->done > REJECT_WINDOW ||
+		(first > batch->done && batch->window == NULL && turn_is_over(batch)))
 		return first;
 	if (is_searching(search))
 		size =
@@ -204,9 +211,7 @@ isolate_run(Batch *batch)
 			continue;
 		}
 		note_success(&search, &attempt.slice);
-		if (batch->done == batch->count ||
-			(!is_searching(&search) &&
-			 TimestampDifferenceExceeds(batch->started_at, attempt.slice.committed_at, TURN_MS)))
+		if (batch->done == batch->count || (!is_searching(&search) && turn_is_over(batch)))
 			return;
 	}
 }

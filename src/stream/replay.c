@@ -1,6 +1,6 @@
 /*
- * A dead letter is deleted in the transaction that has its effects, and only if it is still the
- * version that was read: an edit or a seek in between undoes the replay.
+ * A dead letter is deleted in the transaction that has its effects, and only if it still has the
+ * value that was read: an edit, a delete or a seek in between undoes the replay.
  */
 #include "postgres.h"
 
