@@ -2,6 +2,7 @@
 # Installs the Debian or Ubuntu packages that are missing for "build" (the default) or "test".
 # It creates no cluster, and starts or restarts no service of PostgreSQL's.
 set -euo pipefail
+purpose=${1:-build}
 
 if ! command -v dpkg-query >/dev/null; then
     echo "This is not Debian or Ubuntu, so no packages are installed; $0 lists what is needed." >&2
@@ -50,6 +51,8 @@ install_postgresql() {
         echo 'create_main_cluster = false' | as_root install -D -m 644 /dev/stdin "$no_cluster"
     fi
     install_missing "postgresql-$major" "postgresql-server-dev-$major"
+    # A tutorial calls a web service from SQL.
+    [ "$purpose" != test ] || install_missing "postgresql-plpython3-$major"
 }
 
 packages=(build-essential pkg-config python3 librdkafka-dev libjansson-dev)
@@ -57,7 +60,7 @@ packages=(build-essential pkg-config python3 librdkafka-dev libjansson-dev)
 pkg-config --exists libcurl 2>/dev/null || packages+=(libcurl4-openssl-dev)
 # The server's headers include these two libraries' headers.
 packages+=(libssl-dev libkrb5-dev)
-if [ "${1:-build}" = test ]; then
+if [ "$purpose" = test ]; then
     packages+=(python3-venv default-jre-headless maven git openssl shellcheck
         "clang-format-$LLVM_VERSION" "clang-tidy-$LLVM_VERSION")
 fi
