@@ -6,6 +6,7 @@
 #include "access/xlog.h"
 
 #include "base/settings.h"
+#include "catalog/locks.h"
 #include "stream/condition.h"
 
 /* A slot is free only some time after its process has gone. */
@@ -70,6 +71,13 @@ why_nothing_runs(void)
 	return NULL;
 }
 
+/* Its workers can commit nothing more, though they may not have noticed yet. */
+static bool
+is_abandoned(const Stream *stream)
+{
+	return stream->draining && !locks_is_attended(stream);
+}
+
 Condition *
 condition_of(const Stream *stream)
 {
@@ -82,7 +90,7 @@ condition_of(const Stream *stream)
 	else if (stream->started && obstacle != NULL)
 		set_condition(condition, STREAM_STOPPED, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
 					  obstacle);
-	else if (stream->started)
+	else if (stream->started && !is_abandoned(stream))
 	{
 		registry_lock(LW_SHARED);
 		shared = registry_find_current(&stream->key, stream->generation);
