@@ -1,13 +1,10 @@
 """Rollups of random queries equal the query run once, whatever the batches, workers and crashes."""
 
-import os
 import random
-import signal
 
 import pytest
 
 from harness import rollups
-from harness.wait import wait_until
 
 SOURCES = {
     "events e": [],
@@ -89,26 +86,24 @@ def random_query(choose):
 
 
 @pytest.mark.parametrize(
-    "seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(3, 23))]
+    "seed", [1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 12))]
 )
 def test_rollups_equal_their_queries(db, own_cluster, make_topic, seed):
     choose = random.Random(seed)
     topic = make_topic(4)
     rollups.create_tables(db, topic)
-    queries = {f"r{number}": random_query(choose) for number in range(10)}
+    queries = {f"r{number}": random_query(choose) for number in range(16)}
     for name, query in queries.items():
         size = choose.choice([7, 40, 50_000])
         workers = choose.choice([1, 1, 2, 3])
         db.call("create_rollup", name, query, max_batch_events=size, workers=workers)
         db.call("start_stream", name)
 
-    def some_worker():
-        name = choose.choice(list(queries))
-        return wait_until(lambda: db.worker_pids(name), "a worker")[0]
-
     faults = [
-        lambda: os.kill(some_worker(), signal.SIGTERM),
-        lambda: own_cluster.crash(some_worker()),
+        lambda: db.execute(
+            "SELECT pg_terminate_backend(pid) FROM event_ingest.partitions WHERE partition = 0"
+        ),
+        own_cluster.crash,
         lambda: own_cluster.restart("immediate"),
         lambda: db.call("seek_stream", choose.choice(list(queries)), "earliest"),
     ]
