@@ -1,6 +1,7 @@
 /*
- * watermark(name).  A condition calls it for every row, so its value is kept for as long as nothing
- * can have changed it.
+ * watermark(name).  It is read on the caller's snapshot, or a window could look closed to a query
+ * that does not see its last events.  A condition calls it for every row, so its value is kept for
+ * as long as nothing can have changed it.
  */
 #include "postgres.h"
 
@@ -9,6 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "api/call.h"
+#include "catalog/progress.h"
 #include "worker/lane.h"
 
 /* Two calls with equal occasions get the same answer. */
@@ -31,10 +33,10 @@ describe_occasion(Occasion *occasion, const char *name)
 	occasion->statement_start = GetCurrentStatementStartTimestamp();
 
 	/* All the statements of a batch see one value, whatever other workers commit meanwhile. */
-	if (lane_assignment() == NULL && ActiveSnapshotSet())
+	if (lane_assignment() == NULL)
 	{
 		occasion->xmax = GetActiveSnapshot()->xmax;
-		occasion->running = GetActiveSnapshot()->xcnt;
+		occasion->running = GetActiveSnapshot()->xcnt + GetActiveSnapshot()->subxcnt;
 		occasion->command = GetActiveSnapshot()->curcid;
 	}
 }
@@ -60,13 +62,13 @@ event_ingest_watermark(PG_FUNCTION_ARGS)
 		slot++;
 	if (slot == lengthof(kept))
 	{
-		const Stream *stream = streams_find(name);
+		TimestampTz value;
 
-		if (stream == NULL)
+		if (!progress_read_watermark(name, GetActiveSnapshot(), &value))
 			call_raise_no_stream(name);
 		slot = kept_count = (kept_count + 1) % (int) lengthof(kept);
 		memcpy(&kept[slot].occasion, &occasion, sizeof(Occasion));
-		kept[slot].value = stream->watermark;
+		kept[slot].value = value;
 	}
 	if (kept[slot].value == DT_NOBEGIN)
 		PG_RETURN_NULL();

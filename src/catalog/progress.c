@@ -22,6 +22,21 @@ progress_raise_caught_up_to(const Stream *stream, TimestampTz time)
 						 ARG_INT4(stream->key.id), ARG_TIME(time));
 }
 
+bool
+progress_read_watermark(const char *name, Snapshot snapshot, TimestampTz *watermark)
+{
+	QueryResult result =
+		catalog_execute_at(snapshot,
+						   "SELECT p.watermark FROM event_ingest.stream_definition d"
+						   "  JOIN event_ingest.stream_progress p ON p.stream_id = d.id"
+						   " WHERE d.name = $1",
+						   true, (Argument[]) {ARG_TEXT(name)}, 1);
+
+	if (result.count > 0)
+		*watermark = catalog_time(&result, 0, "watermark");
+	return result.count > 0;
+}
+
 void
 progress_raise_watermark(const Stream *stream, TimestampTz time)
 {

@@ -10,6 +10,9 @@
 /* For batches that move no offset. */
 extern void progress_add_rows(const Stream *stream, int64 rows_written);
 
+/* Returns false if the snapshot sees no such stream.  DT_NOBEGIN stands for no watermark. */
+extern bool progress_read_watermark(const char *name, Snapshot snapshot, TimestampTz *watermark);
+
 /* Neither moves back, except by forgetting. */
 extern void progress_raise_caught_up_to(const Stream *stream, TimestampTz time);
 extern void progress_raise_watermark(const Stream *stream, TimestampTz time);

@@ -138,7 +138,8 @@ copy_result(void)
 }
 
 QueryResult
-catalog_execute(const char *sql, bool keep_plan, const Argument *arguments, int count)
+catalog_execute_at(Snapshot snapshot, const char *sql, bool keep_plan, const Argument *arguments,
+				   int count)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	Oid types[MAX_ARGUMENTS] = {0};
@@ -164,7 +165,7 @@ catalog_execute(const char *sql, bool keep_plan, const Argument *arguments, int 
 						   security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
 	nesting = NewGUCNestLevel();
 	settings_override("search_path", "pg_catalog, pg_temp");
-	PushActiveSnapshot(GetLatestSnapshot());
+	PushActiveSnapshot(snapshot ? snapshot : GetLatestSnapshot());
 	SPI_connect();
 
 	plan = keep_plan ? kept_plan(sql, types, count) : SPI_prepare(sql, count, types);

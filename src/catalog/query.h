@@ -8,6 +8,7 @@
 #include "access/tupdesc.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/snapshot.h"
 #include "utils/timestamp.h"
 
 #define CATALOG_SCHEMA "event_ingest"
@@ -46,8 +47,11 @@ typedef struct QueryResult
 	catalog_execute("" sql, true, (Argument[]) {__VA_ARGS__},                                      \
 					sizeof((Argument[]) {__VA_ARGS__}) / sizeof(Argument))
 
-extern QueryResult catalog_execute(const char *sql, bool keep_plan, const Argument *arguments,
-								   int count);
+#define catalog_execute(...) catalog_execute_at(InvalidSnapshot, __VA_ARGS__)
+
+/* A snapshot is for an answer that must agree with the rows that the caller sees. */
+extern QueryResult catalog_execute_at(Snapshot snapshot, const char *sql, bool keep_plan,
+									  const Argument *arguments, int count);
 
 /* A NULL gives 0, a NULL pointer or, for a time, DT_NOBEGIN. */
 extern Datum catalog_value(const QueryResult *result, int row, const char *column);

@@ -6,6 +6,7 @@
 
 #include "stream/horizon.h"
 #include "stream/positions.h"
+#include "stream/watermark.h"
 
 #define MAX_CHECKPOINTS 64
 
@@ -14,22 +15,6 @@ typedef struct Checkpoint
 	TimestampTz asked_at;
 	int64 high_watermarks[FLEXIBLE_ARRAY_MEMBER]; /* of each feed */
 } Checkpoint;
-
-static void
-assess_times(Horizon *horizon, const Live *live)
-{
-	LaneTimes times = {DT_NOEND, DT_NOBEGIN};
-
-	for (const Feed *feed = live->feeds; feed < live->feeds + live->feed_count; feed++)
-	{
-		if (feed->position.next < feed->end)
-			times.floor = Min(times.floor, feed->position.event_time);
-		times.peak = Max(times.peak, feed->position.event_time);
-	}
-	if (times.floor != horizon->times.floor || times.peak != horizon->times.peak)
-		horizon->revision++;
-	horizon->times = times;
-}
 
 static void
 drop_checkpoint(Horizon *horizon, int index)
@@ -68,7 +53,7 @@ horizon_add_survey(Horizon *horizon, Live *live, const Survey *survey)
 	horizon->checkpoints = lappend(horizon->checkpoints, checkpoint);
 	horizon->surveyed_at = survey->asked_at;
 	horizon->revision++;
-	assess_times(horizon, live);
+	watermark_note_survey(survey);
 }
 
 static bool
@@ -83,7 +68,6 @@ is_reached(const Checkpoint *checkpoint, const Live *live)
 void
 horizon_update(Horizon *horizon, const Live *live)
 {
-	bool past_an_end = false;
 	bool drained = true;
 
 	while (horizon->checkpoints != NIL && is_reached(linitial(horizon->checkpoints), live))
@@ -92,13 +76,6 @@ horizon_update(Horizon *horizon, const Live *live)
 		drop_checkpoint(horizon, 0);
 	}
 	for (int i = 0; i < live->feed_count; i++)
-	{
-		past_an_end |= live->feeds[i].position.next > live->feeds[i].end;
 		drained &= live->feeds[i].position.next >= live->ranges[i].end;
-	}
 	horizon->drained = drained;
-
-	/* If one partition has had news since the survey, others may have a backlog that it missed. */
-	if (!past_an_end)
-		assess_times(horizon, live);
 }

@@ -1,5 +1,5 @@
 /*
- * What a worker can vouch for: how far it has caught up, in clock time and in event time.
+ * What a worker can vouch for: how far it has caught up.
  */
 #ifndef EVENT_INGEST_HORIZON_H
 #define EVENT_INGEST_HORIZON_H
@@ -13,9 +13,8 @@ typedef struct Horizon
 	TimestampTz surveyed_at;
 	TimestampTz caught_up_to;	   /* 0 until a checkpoint has been reached */
 	EventAddress open_transaction; /* the start of one that the worker has come up against */
-	LaneTimes times;
 	bool drained;
-	int64 revision; /* grows when the ends or the times change */
+	int64 revision; /* grows with each survey */
 } Horizon;
 
 /* Takes the feeds' ends from a survey that has them all.  Allocates in the current context. */

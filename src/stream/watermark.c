@@ -1,49 +1,96 @@
 /*
  * The watermark moves in transactions of its own, after the batches that justify it, so that no
  * batch sees a value that depends on itself and workers do not queue on one row.
+ *
+ * Each worker surveys all the partitions and can read all their offsets, so any can raise it alone.
+ * A time counts only if its event is older than the survey: otherwise another partition may have
+ * got a backlog, with earlier events, that the survey did not see.
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
+#include "catalog/offsets.h"
 #include "catalog/progress.h"
 #include "stream/condition.h"
 #include "stream/watermark.h"
 
-/* A lane whose survey is this much older than another's may have a backlog that it has not seen. */
-#define STALE_AFTER (250 * 1000)
-
-static LaneTimes
-combine_lanes(const SharedStream *shared)
+typedef struct PartitionTimes
 {
-	const Lane *lanes = registry_lanes(shared);
-	LaneTimes times = {DT_NOEND, DT_NOBEGIN};
-	TimestampTz newest = 0;
+	TimestampTz floor;		   /* the least among those with a backlog, or DT_NOEND */
+	TimestampTz surveyed_peak; /* the greatest among those that have not passed the survey */
+	TimestampTz peak;		   /* the greatest of all */
+} PartitionTimes;
 
-	for (int i = 0; i < shared->lane_count; i++)
-		newest = Max(newest, lanes[i].surveyed_at);
-	for (const Lane *lane = lanes; lane < lanes + shared->lane_count; lane++)
+static Survey latest;
+
+void
+watermark_note_survey(const Survey *survey)
+{
+	static MemoryContext context;
+
+	if (context == NULL)
+		context = AllocSetContextCreate(TopMemoryContext, "watermark", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextReset(context);
+	latest = (Survey) {.asked_at = survey->asked_at};
+	latest.partitions = MemoryContextAlloc(context, survey->count * sizeof(PartitionBounds));
+	for (int i = 0; i < survey->count; i++)
 	{
-		if (lane->surveyed_at == 0)
-			return (LaneTimes) {DT_NOBEGIN, DT_NOBEGIN};
-		times.floor = Min(times.floor, lane->times.floor);
-		times.peak = Max(times.peak, lane->times.peak);
-		if (lane->end_count > 0 && newest - lane->surveyed_at > STALE_AFTER)
-			times.floor = Min(times.floor, lane->times.peak);
+		latest.partitions[i] = survey->partitions[i];
+		latest.partitions[i].topic = MemoryContextStrdup(context, survey->partitions[i].topic);
+	}
+	latest.count = survey->count;
+}
+
+static PartitionTimes
+read_times(const Stream *stream)
+{
+	PartitionTimes times = {DT_NOEND, DT_NOBEGIN, DT_NOBEGIN};
+	Positions positions = offsets_load(stream);
+
+	for (int i = 0; i < latest.count; i++)
+	{
+		const PartitionBounds *bounds = &latest.partitions[i];
+		const Position *position = offsets_find(&positions, bounds->topic, bounds->partition);
+
+		/* It belongs to another shard. */
+		if (position == NULL)
+			continue;
+		if (position->next < bounds->end)
+			times.floor = Min(times.floor, position->event_time);
+		if (position->next <= bounds->end)
+			times.surveyed_peak = Max(times.surveyed_peak, position->event_time);
+		times.peak = Max(times.peak, position->event_time);
 	}
 	return times;
+}
+
+/* A busy partition is always past the survey, so its time is kept until there has been another. */
+static TimestampTz
+confirmed_peak(const PartitionTimes *times)
+{
+	static TimestampTz confirmed = DT_NOBEGIN;
+	static TimestampTz pending = DT_NOBEGIN;
+	static TimestampTz pending_since = DT_NOBEGIN;
+
+	if (latest.asked_at > pending_since)
+	{
+		confirmed = pending;
+		pending = times->peak;
+		pending_since = GetCurrentTimestamp();
+	}
+	return Max(confirmed, times->surveyed_peak);
 }
 
 void
 watermark_raise(const Stream *stream, bool follow_clock)
 {
-	LaneTimes times;
-	TimestampTz time;
+	PartitionTimes times = read_times(stream);
+	TimestampTz time = confirmed_peak(&times);
 
-	registry_lock(LW_SHARED);
-	times = combine_lanes(registry_find(&stream->key));
-	registry_unlock();
-
-	time = times.floor != DT_NOEND ? times.floor : times.peak;
-	if (follow_clock && times.floor == DT_NOEND)
+	if (times.floor != DT_NOEND)
+		time = times.floor;
+	else if (follow_clock)
 		time = Max(time, condition_caught_up_to(stream));
 	if (time != DT_NOBEGIN && IS_VALID_TIMESTAMP(time - stream->allowed_lateness))
 		progress_raise_watermark(stream, time - stream->allowed_lateness);

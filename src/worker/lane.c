@@ -150,7 +150,7 @@ lane_publish_state(StreamState state, const Reason *reason)
 }
 
 void
-lane_publish_ends(const Horizon *horizon, const Live *live)
+lane_publish_ends(const Live *live)
 {
 	Lane *lane = lock_lane();
 	PartitionEnd *ends;
@@ -171,8 +171,6 @@ lane_publish_ends(const Horizon *horizon, const Live *live)
 		ends[i] = (PartitionEnd) {registry_topic_hash(feed->position.topic),
 								  feed->position.partition, Max(feed->end, live->ranges[i].next)};
 	}
-	lane->surveyed_at = horizon->surveyed_at;
-	lane->times = horizon->times;
 	registry_unlock();
 }
 

@@ -31,7 +31,7 @@ extern TimestampTz lane_poked_at(void);
 
 /* reason may be NULL. */
 extern void lane_publish_state(StreamState state, const Reason *reason);
-extern void lane_publish_ends(const Horizon *horizon, const Live *live);
+extern void lane_publish_ends(const Live *live);
 extern void lane_publish_progress(const Horizon *horizon);
 
 /* Leaves a mark for what the stream's history was last told, and returns the one before. */

@@ -73,7 +73,7 @@ take_in(void)
 
 	intake_step(intake, poked_at);
 	if (published_revision != intake->horizon.revision)
-		lane_publish_ends(&intake->horizon, intake->live);
+		lane_publish_ends(intake->live);
 	state_is_stale |= published_revision == 0;
 	published_revision = intake->horizon.revision;
 	return intake_next_step(intake);
@@ -92,7 +92,7 @@ run_live_batch(void)
 	Batch *batch = &intake->live->batch;
 
 	/* If the batch gets stuck, the lag should show its events. */
-	lane_publish_ends(&intake->horizon, intake->live);
+	lane_publish_ends(intake->live);
 	isolate_run(batch);
 	if (batch->done < batch->count || stream->draining)
 		return 0;
