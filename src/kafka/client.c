@@ -42,6 +42,9 @@ static const Property common_properties[] = {
 	{"allow.auto.create.topics", "false"},
 	{"topic.metadata.propagation.max.ms", "0"},
 
+	/* The default is GSSAPI, which runs a shell command and uses the host's identity. */
+	{"sasl.mechanism", "PLAIN"},
+
 	/* Half of the first is also the least time between two attempts to connect to any broker. */
 	{"reconnect.backoff.ms", "20"},
 	{"reconnect.backoff.max.ms", "1000"},
@@ -158,6 +161,22 @@ remember_error(rd_kafka_t *handle, int error, const char *text, void *arg)
 	}
 }
 
+/* Leaves the verdict to OpenSSL, and keeps the reason, which librdkafka's error leaves out. */
+static int
+note_certificate(rd_kafka_t *handle, const char *broker, int32_t broker_id,
+				 int *fault, /* NOLINT(readability-non-const-parameter) */
+				 int depth, const char *certificate, size_t size, char *problem,
+				 size_t problem_size, void *arg)
+{
+	KafkaClient *client = arg;
+
+	if (*fault == 0)
+		return true;
+	pg_atomic_write_u32(&client->certificate_fault, *fault);
+	strlcpy(problem, "not verified", problem_size);
+	return false;
+}
+
 static rd_kafka_resp_err_t
 count_disturbance(rd_kafka_t *handle, int socket, const char *broker, int32_t broker_id,
 				  int16_t api_key, int16_t api_version, int32_t request_id, size_t size, void *arg)
@@ -221,7 +240,9 @@ configure(KafkaClient *client, KafkaPurpose purpose, const char *group_id)
 	rd_kafka_conf_set_opaque(conf, client);
 	rd_kafka_conf_set_error_cb(conf, remember_error);
 	rd_kafka_conf_set_log_cb(conf, NULL);
-	rd_kafka_conf_interceptor_add_on_new(conf, "event_ingest", watch_requests, client);
+	(void) rd_kafka_conf_set_ssl_cert_verify_cb(conf, note_certificate);
+	if (purpose == KAFKA_FOLLOW)
+		rd_kafka_conf_interceptor_add_on_new(conf, "event_ingest", watch_requests, client);
 	return conf;
 }
 
@@ -244,6 +265,7 @@ allocate_client(const KafkaServer *server)
 	}
 	pg_atomic_init_u32(&client->references, 1);
 	pg_atomic_init_u32(&client->disturbances, 0);
+	pg_atomic_init_u32(&client->certificate_fault, 0);
 	client->topics = rd_kafka_topic_partition_list_new(1);
 	client->started = rd_kafka_topic_partition_list_new(1);
 	client->server = server;
@@ -272,7 +294,9 @@ kafka_client_open(const KafkaServer *server, KafkaPurpose purpose, const char *g
 	client->handle = rd_kafka_new(RD_KAFKA_CONSUMER, conf, problem, sizeof(problem));
 	if (client->handle == NULL)
 	{
-		rd_kafka_conf_destroy(conf);
+		/* librdkafka may have freed the interceptors already, and would do so again. */
+		if (purpose != KAFKA_FOLLOW)
+			rd_kafka_conf_destroy(conf);
 		ereport(ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
 				errmsg("the options of server \"%s\" are not usable", server->name),
 				errdetail_internal("%s", problem),

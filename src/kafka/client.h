@@ -11,12 +11,17 @@ typedef struct KafkaClient KafkaClient;
 
 typedef enum KafkaPurpose
 {
-	KAFKA_READ,	 /* reads committed messages in bulk */
-	KAFKA_PEEK,	 /* reads a few of them */
-	KAFKA_WATCH, /* reads none, and sees offsets up to the high watermark */
+	KAFKA_READ,	  /* reads committed messages in bulk */
+	KAFKA_FOLLOW, /* likewise, and counts disturbances */
+	KAFKA_PEEK,	  /* reads a few of them */
+	KAFKA_WATCH,  /* reads none, and sees offsets up to the high watermark */
 } KafkaPurpose;
 
-/* group_id is needed only to mirror offsets.  Returns before anything is connected. */
+/*
+ * group_id is needed only to mirror offsets.  Returns before anything is connected.  If the
+ * server's options are unusable, KAFKA_FOLLOW leaks a little as it raises, so open another client
+ * first.
+ */
 extern KafkaClient *kafka_client_open(const KafkaServer *server, KafkaPurpose purpose,
 									  const char *group_id);
 
@@ -27,7 +32,7 @@ extern KafkaClient *kafka_client_open(const KafkaServer *server, KafkaPurpose pu
 extern void kafka_client_wait(KafkaClient *client, long timeout_ms);
 
 /*
- * Grows whenever the client connects or asks where a partition is.  librdkafka silently carries on
+ * Grows whenever a follower connects or asks where a partition is.  librdkafka silently carries on
  * at the old offsets in a topic that was replaced, but not without doing one of these first.
  */
 extern uint32 kafka_client_disturbances(const KafkaClient *client);

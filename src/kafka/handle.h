@@ -24,6 +24,7 @@ struct KafkaClient
 {
 	pg_atomic_uint32 references;
 	pg_atomic_uint32 disturbances;
+	pg_atomic_uint32 certificate_fault; /* why OpenSSL last refused a broker's: an X509_V_ERR */
 	rd_kafka_t *handle;
 	rd_kafka_queue_t *messages;
 	rd_kafka_topic_partition_list_t *topics;  /* each entry's opaque is its rd_kafka_topic_t */

@@ -125,9 +125,9 @@ connect_to_brokers(Intake *intake)
 
 	pgstat_report_activity(STATE_IDLE, "connecting to Kafka");
 	intake->mirrors = source_table_admits_group(stream, intake->table);
-	client = kafka_client_open(intake->table->server, KAFKA_READ, NULL);
 	intake->watcher = kafka_client_open(intake->table->server, KAFKA_WATCH,
 										intake->mirrors ? stream->group_id : NULL);
+	client = kafka_client_open(intake->table->server, KAFKA_FOLLOW, NULL);
 	survey = kafka_survey(client, intake->watcher, &intake->table->topics, SURVEY_NO_TIME);
 	feeds = take_up_positions(intake, survey, &count);
 	live_attach(intake->live, client, feeds, count);
