@@ -10,6 +10,7 @@
 
 #include "compat.h"
 #include "base/options.h"
+#include "fdw/import.h"
 #include "fdw/plan.h"
 #include "fdw/source.h"
 
@@ -103,5 +104,6 @@ event_ingest_handler(PG_FUNCTION_ARGS)
 	routine->ReScanForeignScan = rescan;
 	routine->EndForeignScan = end_scan;
 	routine->ExplainForeignScan = explain_scan;
+	routine->ImportForeignSchema = import_schema;
 	PG_RETURN_POINTER(routine);
 }

@@ -51,6 +51,7 @@ typedef struct SurveyInProgress
 	MemoryContextCallback abandon;
 	Errand *errand;
 	bool asked_for_offsets;
+	bool names_only;
 } SurveyInProgress;
 
 static void
@@ -371,7 +372,7 @@ kafka_survey_poll(Survey *result)
 		list_partitions(survey);
 		MemoryContextSwitchTo(caller);
 		survey->asked_for_offsets = true;
-		if (result->count > 0)
+		if (result->count > 0 && !survey->names_only)
 		{
 			pose_questions(survey);
 			start_round(errand, ask_for_offsets);
@@ -383,15 +384,34 @@ kafka_survey_poll(Survey *result)
 	return true;
 }
 
-Survey *
-kafka_survey(KafkaClient *reader, KafkaClient *watcher, const TopicSet *topics, TimestampTz time)
+static Survey *
+await_survey(KafkaClient *reader, Survey *survey)
 {
-	Survey *survey = kafka_survey_start(reader, watcher, topics, time);
-
 	while (!kafka_survey_poll(survey))
 	{
 		kafka_client_wait(reader, 100);
 		CHECK_FOR_INTERRUPTS();
 	}
 	return survey;
+}
+
+Survey *
+kafka_survey(KafkaClient *reader, KafkaClient *watcher, const TopicSet *topics, TimestampTz time)
+{
+	return await_survey(reader, kafka_survey_start(reader, watcher, topics, time));
+}
+
+List *
+kafka_list_topics(KafkaClient *client, char *pattern)
+{
+	TopicSet topics = {NIL, pattern};
+	Survey *survey = kafka_survey_start(client, NULL, &topics, SURVEY_NO_TIME);
+	List *names = NIL;
+
+	((SurveyInProgress *) survey)->names_only = true;
+	(void) await_survey(client, survey);
+	for (int i = 0; i < survey->count; i++)
+		if (survey->partitions[i].partition == 0)
+			names = lappend(names, survey->partitions[i].topic);
+	return names;
 }

@@ -48,6 +48,9 @@ extern bool kafka_survey_poll(Survey *result);
 extern Survey *kafka_survey(KafkaClient *reader, KafkaClient *watcher, const TopicSet *topics,
 							TimestampTz time);
 
+/* The names of the topics that match, in order. */
+extern List *kafka_list_topics(KafkaClient *client, char *pattern);
+
 /* Raises unless it is a valid topic name, or a valid pattern. */
 extern void kafka_check_topic_name(const char *name);
 extern void kafka_check_topic_pattern(const char *pattern);
