@@ -58,5 +58,10 @@ error_recover(MemoryContext context)
 	AbortOutOfAnyTransaction();
 	MemoryContextSwitchTo(context);
 	RESUME_INTERRUPTS();
+
+	/* PostgreSQL has no code for a quota, and an internal error might be blamed on an event. */
+	if (error->sqlerrcode == ERRCODE_INTERNAL_ERROR &&
+		(error->saved_errno == EDQUOT || error->saved_errno == EFBIG))
+		error->sqlerrcode = ERRCODE_DISK_FULL;
 	return error;
 }
