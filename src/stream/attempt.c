@@ -190,7 +190,7 @@ record_commit(Batch *batch, const Slice *slice)
 
 	batch->done = slice->to;
 	rejects_record(batch, slice);
-	crashes_note_progress(batch->kind, slice->to - slice->from);
+	crashes_note_commit(batch, slice);
 	for (int i = slice->from; i < slice->to; i++)
 	{
 		record.bytes += (int64) batch_message_bytes(&batch->messages[i]);

@@ -18,11 +18,28 @@
 #define CRASHES_BEFORE_CARE 2
 #define CRASHES_BEFORE_FAILURE 3
 
+#define MAX_MARKS 1024
+
+typedef struct Mark
+{
+	uint32 topic_hash;
+	int32 partition;
+	int64 offset;
+} Mark;
+
+/* The last message of a slice in each of its partitions. */
+typedef struct Reach
+{
+	int count;
+	Mark marks[MAX_MARKS];
+} Reach;
+
 typedef struct Tally
 {
 	int crashes;
-	bool progressed; /* since the last of them */
-	int careful_for; /* messages */
+	bool committed; /* anything, since the last of them */
+	bool excused;	/* one more, which is not counted */
+	Reach suspects; /* what is left of the slice that the last one struck */
 } Tally;
 
 typedef struct Ledger
@@ -30,22 +47,60 @@ typedef struct Ledger
 	bool alive; /* first, for the signal handler to clear */
 	Oid catalog;
 	int64 generation;
-	Tally tallies[BATCH_KINDS];
 
 	/* What the worker is at.  Outside any batch it is fetching, which counts as live. */
 	BatchKind kind;
-	int size;
 	EventAddress alone;
+	Reach reach;
+
+	Tally tallies[BATCH_KINDS];
 } Ledger;
 
 static Ledger ledger;
 static char path[MAXPGPATH];
 static int file = -1;
+static bool failing;
 
 static bool
 save(void)
 {
 	return pwrite(file, &ledger, sizeof(ledger), 0) == sizeof(ledger);
+}
+
+static void
+save_activity(void)
+{
+	size_t size = offsetof(Ledger, reach.marks) + ledger.reach.count * sizeof(Mark);
+	ssize_t written pg_attribute_unused() = pwrite(file, &ledger, size, 0);
+}
+
+static Mark *
+find_mark(Reach *reach, const Mark *wanted)
+{
+	for (Mark *mark = reach->marks; mark < reach->marks + reach->count; mark++)
+		if (mark->topic_hash == wanted->topic_hash && mark->partition == wanted->partition)
+			return mark;
+	return NULL;
+}
+
+static void
+measure_reach(Reach *reach, const Batch *batch, const Slice *slice)
+{
+	reach->count = 0;
+	for (int i = slice->to - 1; i >= slice->from && reach->count < MAX_MARKS; i--)
+	{
+		const Message *message = &batch->messages[i];
+		Mark mark;
+
+		/* A partition's messages come in long runs. */
+		if (i + 1 < slice->to && message[1].partition == message->partition &&
+			message[1].topic == message->topic)
+			continue;
+		mark = (Mark) {(uint32) registry_topic_hash(message->topic), message->partition,
+					   message->offset};
+		if (find_mark(reach, &mark) == NULL)
+			reach->marks[reach->count++] = mark;
+	}
 }
 
 /* Some other process has crashed, or the server is told to stop at once. */
@@ -60,18 +115,21 @@ handle_quit(SIGNAL_ARGS)
 static void
 remove_ledger(int status, Datum arg)
 {
-	(void) unlink(path);
+	/* If the failure could not be recorded, the next worker has to try again. */
+	if (!failing || status == 0)
+		(void) unlink(path);
 }
 
 static void
 count_crash(Tally *tally)
 {
-	if (!tally->progressed)
+	/* Going one at a time may take long, and a kill meanwhile says nothing of the message. */
+	if (tally->crashes == CRASHES_BEFORE_CARE && tally->committed && !tally->excused)
+		tally->excused = true;
+	else
 		tally->crashes++;
-	tally->crashes = Max(tally->crashes, 1);
-	tally->progressed = false;
-	if (tally->crashes >= CRASHES_BEFORE_CARE)
-		tally->careful_for = Max(tally->careful_for, ledger.size);
+	tally->committed = false;
+	tally->suspects = ledger.reach;
 }
 
 static Reason *
@@ -105,11 +163,13 @@ crashes_open(const Stream *stream, int lane)
 
 	if (ledger.alive)
 		count_crash(&ledger.tallies[ledger.kind]);
-	if (ledger.tallies[ledger.kind].crashes >= CRASHES_BEFORE_FAILURE)
-		return describe_failure();
+	failing = ledger.tallies[ledger.kind].crashes >= CRASHES_BEFORE_FAILURE;
 
 	/* Not on_proc_exit, which would run when another worker may already have the lane. */
 	before_shmem_exit(remove_ledger, 0);
+	if (failing)
+		return describe_failure();
+
 	pqsignal(SIGQUIT, handle_quit);
 	ledger.alive = true;
 	crashes_note_rest();
@@ -122,38 +182,58 @@ void
 crashes_note_attempt(const Batch *batch, const Slice *slice)
 {
 	ledger.kind = batch->kind;
-	ledger.size = slice->to - slice->from;
-	ledger.alone = ledger.size == 1 ? batch_address(batch, slice->from) : (EventAddress) {""};
+	ledger.alone =
+		slice->to - slice->from == 1 ? batch_address(batch, slice->from) : (EventAddress) {""};
+	measure_reach(&ledger.reach, batch, slice);
+	save_activity();
+}
+
+void
+crashes_note_commit(const Batch *batch, const Slice *slice)
+{
+	Tally *tally = &ledger.tallies[batch->kind];
+	Reach *suspects = &tally->suspects;
+
+	if (tally->crashes == 0)
+		return;
+
+	/* The slice may have ended earlier than it was meant to. */
+	measure_reach(&ledger.reach, batch, slice);
+	for (int i = suspects->count - 1; i >= 0; i--)
+	{
+		const Mark *reached = find_mark(&ledger.reach, &suspects->marks[i]);
+
+		if (reached != NULL && reached->offset >= suspects->marks[i].offset)
+			suspects->marks[i] = suspects->marks[--suspects->count];
+	}
+	tally->committed = true;
+	if (suspects->count == 0)
+		*tally = (Tally) {0};
 	(void) save();
 }
 
 void
-crashes_note_progress(BatchKind kind, int messages)
+crashes_note_caught_up(void)
 {
-	Tally *tally = &ledger.tallies[kind];
-
-	if (tally->crashes == 0)
+	if (ledger.tallies[BATCH_LIVE].crashes == 0)
 		return;
-	tally->progressed = true;
-	tally->careful_for -= messages;
-	if (tally->careful_for <= 0 || messages == 0)
-		*tally = (Tally) {0};
+	ledger.tallies[BATCH_LIVE] = (Tally) {0};
 	(void) save();
 }
 
 void
 crashes_note_rest(void)
 {
-	if (ledger.kind == BATCH_LIVE && ledger.size == 0)
+	if (ledger.kind == BATCH_LIVE && ledger.reach.count == 0)
 		return;
 	ledger.kind = BATCH_LIVE;
-	ledger.size = 0;
 	ledger.alone.topic[0] = '\0';
-	(void) save();
+	ledger.reach.count = 0;
+	save_activity();
 }
 
 bool
 crashes_call_for_care(BatchKind kind)
 {
-	return ledger.tallies[kind].careful_for > 0;
+	return ledger.tallies[kind].crashes >= CRASHES_BEFORE_CARE;
 }

@@ -147,7 +147,7 @@ chores_run(const Intake *intake)
 	if (horizon->caught_up_to != recorded.caught_up_to)
 	{
 		recorded.commits = commits;
-		crashes_note_progress(BATCH_LIVE, 0);
+		crashes_note_caught_up();
 	}
 	recorded.caught_up_to = horizon->caught_up_to;
 	recorded.drained = horizon->drained;
