@@ -13,17 +13,21 @@
 
 #if PG_VERSION_NUM >= 160000
 #include "catalog/pg_database.h"
+#include "catalog/pg_extension.h"
 #include "catalog/pg_foreign_server.h"
 #include "varatt.h"
 #define compat_server_aclcheck(server, user, mode)                                                 \
 	object_aclcheck(ForeignServerRelationId, server, user, mode)
 #define compat_database_ownercheck(database, user)                                                 \
 	object_ownercheck(DatabaseRelationId, database, user)
+#define compat_extension_ownercheck(extension, user)                                               \
+	object_ownercheck(ExtensionRelationId, extension, user)
 #define compat_can_set_role(member, role) member_can_set_role(member, role)
 #define compat_flatten_join_aliases(query, node) flatten_join_alias_vars(NULL, query, node)
 #else
 #define compat_server_aclcheck(server, user, mode) pg_foreign_server_aclcheck(server, user, mode)
 #define compat_database_ownercheck(database, user) pg_database_ownercheck(database, user)
+#define compat_extension_ownercheck(extension, user) pg_extension_ownercheck(extension, user)
 #define compat_can_set_role(member, role) is_member_of_role(member, role)
 #define compat_flatten_join_aliases(query, node) flatten_join_alias_vars(query, node)
 #endif

@@ -26,7 +26,7 @@ column_of(const TriggerData *trigger, HeapTuple row, const char *name, Oid type)
 	int number = SPI_fnumber(columns, name);
 	Argument column = {type};
 
-	if (number <= 0 || SPI_gettypeid(columns, number) != type)
+	if (row == NULL || number <= 0 || SPI_gettypeid(columns, number) != type)
 		elog(ERROR, "the trigger is not on the view of dead letters");
 	column.value = SPI_getbinval(row, columns, number, &column.null);
 	return column;
@@ -37,7 +37,7 @@ PG_FUNCTION_INFO_V1(event_ingest_change_dead_letter);
 Datum
 event_ingest_change_dead_letter(PG_FUNCTION_ARGS)
 {
-	const TriggerData *trigger = castNode(TriggerData, fcinfo->context);
+	const TriggerData *trigger = catalog_trigger_data(fcinfo);
 	HeapTuple row = trigger->tg_trigtuple;
 	int64 id = DatumGetInt64(column_of(trigger, row, "id", INT8OID).value);
 	const Stream *stream =

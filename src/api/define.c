@@ -15,6 +15,7 @@
 #include "base/options.h"
 #include "catalog/dead_letters.h"
 #include "catalog/history.h"
+#include "catalog/locks.h"
 #include "catalog/progress.h"
 #include "rollup/rollup.h"
 #include "stream/change.h"
@@ -107,6 +108,7 @@ store_owner(const Stream *stream, const char *name)
 	if (!compat_can_set_role(GetUserId(), owner))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("must be able to SET ROLE \"%s\"", name));
+	locks_keep_owner(owner);
 	streams_set(stream, "owner", ARG_OID(owner));
 }
 
@@ -183,6 +185,7 @@ define_create(const char *name, const char *query, List *arguments)
 	const TopicTable *table;
 
 	define_check_name(name);
+	locks_keep_owner(GetUserId());
 	stream = streams_load(streams_insert(name, GetUserId(), query));
 	store_options(stream, arguments, list_make2("search_path", "time_zone"));
 	if (call_find(arguments, "shard"))

@@ -3,6 +3,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/dependency.h"
+#include "catalog/pg_authid.h"
 #include "storage/lock.h"
 
 #include "compat.h"
@@ -38,6 +40,12 @@ void
 locks_take_for_change(const Stream *stream)
 {
 	(void) acquire(stream, LOCK_DEFINITION, ExclusiveLock, true);
+}
+
+void
+locks_keep_owner(Oid role)
+{
+	shdepLockAndCheckObject(AuthIdRelationId, role);
 }
 
 void

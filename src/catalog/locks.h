@@ -13,6 +13,9 @@
 
 extern void locks_take_for_change(const Stream *stream);
 
+/* Holds off DROP ROLE for a role that is becoming an owner.  Raises if it is too late. */
+extern void locks_keep_owner(Oid role);
+
 /* Ends a change: raises the generation, and restarts the workers on commit. */
 extern void locks_supersede(const Stream *stream);
 

@@ -9,7 +9,6 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_namespace.h"
 #include "commands/extension.h"
-#include "commands/trigger.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
@@ -63,7 +62,7 @@ catalog_array_argument(Oid element_type, Datum *elements, int count)
 Oid
 catalog_identity(void)
 {
-	if (!OidIsValid(get_extension_oid("event_ingest", true)))
+	if (!OidIsValid(get_extension_oid(EXTENSION_NAME, true)))
 		return InvalidOid;
 	return get_relname_relid("stream_definition", get_namespace_oid(CATALOG_SCHEMA, true));
 }
@@ -220,12 +219,22 @@ catalog_time(const QueryResult *result, int row, const char *column)
 	return result->nulls[cell] ? DT_NOBEGIN : DatumGetTimestampTz(result->values[cell]);
 }
 
+const TriggerData *
+catalog_trigger_data(FunctionCallInfo fcinfo)
+{
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("function %s can only be called as a trigger",
+					   get_func_name(fcinfo->flinfo->fn_oid)));
+	return (const TriggerData *) fcinfo->context;
+}
+
 PG_FUNCTION_INFO_V1(event_ingest_guard_catalog);
 
 Datum
 event_ingest_guard_catalog(PG_FUNCTION_ARGS)
 {
-	Relation table = castNode(TriggerData, fcinfo->context)->tg_relation;
+	Relation table = catalog_trigger_data(fcinfo)->tg_relation;
 
 	if (!has_privs_of_role(GetUserId(), catalog_owner()))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

@@ -7,10 +7,12 @@
 
 #include "access/tupdesc.h"
 #include "catalog/pg_type.h"
+#include "commands/trigger.h"
 #include "utils/builtins.h"
 #include "utils/snapshot.h"
 #include "utils/timestamp.h"
 
+#define EXTENSION_NAME "event_ingest"
 #define CATALOG_SCHEMA "event_ingest"
 
 typedef struct Argument
@@ -58,6 +60,9 @@ extern Datum catalog_value(const QueryResult *result, int row, const char *colum
 extern bool catalog_is_null(const QueryResult *result, int row, const char *column);
 extern char *catalog_text(const QueryResult *result, int row, const char *column);
 extern TimestampTz catalog_time(const QueryResult *result, int row, const char *column);
+
+/* For the catalog's trigger functions.  Raises if the call is not a trigger's. */
+extern const TriggerData *catalog_trigger_data(FunctionCallInfo fcinfo);
 
 /* The table of definitions, or InvalidOid if this database does not have the extension. */
 extern Oid catalog_identity(void);

@@ -118,6 +118,7 @@ typedef struct Registry
 
 	Latch *launcher;
 	TimestampTz probes_starving_since;
+	bool informed;	   /* the launcher has done what it can about the changes that it has taken */
 	int changed_count; /* above the maximum, any database may have changed */
 	Oid changed[MAX_CHANGED_DATABASES];
 	Oid probed[MAX_PROBES]; /* where each probe leaves its database when it has succeeded */

@@ -19,7 +19,7 @@ typedef enum SignalKind
 {
 	SIGNAL_RESTART,
 	SIGNAL_POKE,
-	SIGNAL_READMIT, /* the only one that is also sent on abort */
+	SIGNAL_PROBE, /* the only one that is also sent on abort */
 } SignalKind;
 
 typedef struct Signal
@@ -78,7 +78,7 @@ send_pending(XactEvent event, void *arg)
 	{
 		const Signal *signal = lfirst(cell);
 
-		if (event == XACT_EVENT_ABORT && signal->kind != SIGNAL_READMIT)
+		if (event == XACT_EVENT_ABORT && signal->kind != SIGNAL_PROBE)
 			continue;
 		if (signal->kind == SIGNAL_RESTART)
 			dismiss_workers(&signal->key);
@@ -124,15 +124,33 @@ signals_restart_all_on_commit(void)
 }
 
 void
+signals_probe_afterwards(Oid database)
+{
+	send_later(SIGNAL_PROBE, &(StreamKey) {database, InvalidOid, ALL_STREAMS});
+}
+
+static bool
+has_streams(Oid database)
+{
+	const SharedStream *stream = NULL;
+
+	registry_lock(LW_SHARED);
+	while ((stream = registry_next(stream)) != NULL)
+		if (stream->key.database == database)
+			break;
+	registry_unlock();
+	return stream != NULL;
+}
+
+void
 signals_evict(Oid database)
 {
-	StreamKey key = {database, InvalidOid, ALL_STREAMS};
-
-	if (registry == NULL)
+	/* A needless probe of template1 would be in the way of the next CREATE DATABASE. */
+	if (registry == NULL || !has_streams(database))
 		return;
-	send_later(SIGNAL_READMIT, &key);
+	signals_probe_afterwards(database);
 	registry_lock(LW_EXCLUSIVE);
-	dismiss_workers(&key);
+	dismiss_workers(&(StreamKey) {database, InvalidOid, ALL_STREAMS});
 	registry_unlock();
 }
 

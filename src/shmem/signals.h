@@ -13,6 +13,9 @@ extern void signals_restart_on_commit(const StreamKey *key);
 /* The same for every stream in this database. */
 extern void signals_restart_all_on_commit(void);
 
+/* However the transaction ends, the launcher then looks at the database. */
+extern void signals_probe_afterwards(Oid database);
+
 /* Makes the workers of a database leave now, and stay away until the transaction ends. */
 extern void signals_evict(Oid database);
 

@@ -124,7 +124,9 @@ CREATE TABLE event_ingest.stream_latency (
 );
 COMMENT ON TABLE event_ingest.stream_latency IS 'Internal: latency by minute and stage';
 
-SELECT pg_catalog.pg_extension_config_dump('event_ingest.stream_definition', '');
+-- An owner that is gone would be dumped as a bare OID, which after a restore may be another role's.
+SELECT pg_catalog.pg_extension_config_dump('event_ingest.stream_definition',
+    'WHERE owner IN (SELECT oid FROM pg_catalog.pg_roles)');
 SELECT pg_catalog.pg_extension_config_dump('event_ingest.stream_definition_id_seq', '');
 SELECT pg_catalog.pg_extension_config_dump('event_ingest.stream_progress', '');
 SELECT pg_catalog.pg_extension_config_dump('event_ingest.stream_offset', '');
@@ -139,25 +141,4 @@ CREATE FUNCTION event_ingest.group_of(stream text, chosen text) RETURNS text
     RETURN coalesce(chosen, 'event_ingest.' || pg_catalog.current_database()::text COLLATE "C" || '.' || stream);
 COMMENT ON FUNCTION event_ingest.group_of IS
     'Internal: a stream''s consumer group. A copy of the database gets its own by default';
-
--- Privileges are not enough: pg_write_all_data has them all, and whoever can write a stream's
--- owner can run code as any role.
-CREATE FUNCTION event_ingest.guard_catalog() RETURNS trigger
-    LANGUAGE c AS 'MODULE_PATHNAME', 'event_ingest_guard_catalog';
-COMMENT ON FUNCTION event_ingest.guard_catalog IS 'Internal: lets only its owner write the catalog';
-REVOKE ALL ON FUNCTION event_ingest.guard_catalog FROM PUBLIC;
-
-DO $$
-DECLARE
-    relation text;
-BEGIN
-    FOREACH relation IN ARRAY ARRAY['stream_definition', 'stream_run', 'stream_progress',
-        'stream_offset', 'stream_dead_letter', 'stream_history', 'stream_latency']
-    LOOP
-        EXECUTE pg_catalog.format(
-            'CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON event_ingest.%I '
-            'EXECUTE FUNCTION event_ingest.guard_catalog()', relation);
-    END LOOP;
-END
-$$;
 

@@ -121,7 +121,3 @@ LATERAL (SELECT id, at, kind, detail, public_detail
 ORDER BY h.at, h.id;
 COMMENT ON VIEW event_ingest.history IS 'What has happened to each stream';
 
-GRANT SELECT ON event_ingest.streams, event_ingest.partitions, event_ingest.status,
-    event_ingest.batches, event_ingest.latency, event_ingest.latency_history, event_ingest.history
-    TO PUBLIC;
-

@@ -12,7 +12,6 @@ SELECT d.id, s.name AS stream, d.topic, d.partition, d.kafka_offset, d.kafka_tim
        d.attempts, d.rejected_at, d.retry_at
 FROM event_ingest.visible_stream s JOIN event_ingest.stream_dead_letter d ON d.stream_id = s.id;
 COMMENT ON VIEW event_ingest.visible_dead_letter IS 'Internal: what the view dead_letters shows';
-GRANT SELECT ON event_ingest.visible_dead_letter TO PUBLIC;
 
 -- Whoever may delete from a view may LOCK it and every table under it, which would let any role
 -- halt all streams.  LOCK does not look into a function, though the planner does.
@@ -23,12 +22,10 @@ COMMENT ON FUNCTION event_ingest.visible_dead_letters IS 'Internal: hides the ca
 CREATE VIEW event_ingest.dead_letters AS SELECT * FROM event_ingest.visible_dead_letters();
 COMMENT ON VIEW event_ingest.dead_letters IS
     'Rejected messages. A stream''s owner may update their value, and delete them';
-GRANT SELECT, UPDATE (value), DELETE ON event_ingest.dead_letters TO PUBLIC;
 
 CREATE FUNCTION event_ingest.change_dead_letter() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'event_ingest_change_dead_letter';
 COMMENT ON FUNCTION event_ingest.change_dead_letter IS 'Internal: edits or deletes a dead letter';
-REVOKE ALL ON FUNCTION event_ingest.change_dead_letter FROM PUBLIC;
 
 CREATE TRIGGER change INSTEAD OF UPDATE OR DELETE ON event_ingest.dead_letters
     FOR EACH ROW EXECUTE FUNCTION event_ingest.change_dead_letter();

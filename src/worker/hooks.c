@@ -11,6 +11,9 @@
 #include "commands/defrem.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
+#include "postmaster/bgworker.h"
+#include "storage/lmgr.h"
+#include "storage/proc.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -19,9 +22,37 @@
 #include "catalog/streams.h"
 #include "shmem/signals.h"
 #include "worker/hooks.h"
+#include "worker/launcher.h"
+
+/* In all as long as PostgreSQL waits for a database to empty. */
+#define NAP_MS 5
+#define MOST_NAPS 1000
 
 static object_access_hook_type previous_object_access;
 static ProcessUtility_hook_type previous_utility;
+
+static void
+wait_briefly_until(bool (*condition)(Oid), Oid object)
+{
+	for (int naps = 0; naps < MOST_NAPS && !condition(object); naps++)
+	{
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, NAP_MS,
+						 compat_wait_event("EventIngestDrop"));
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
+}
+
+static bool
+registry_is_current(Oid unused)
+{
+	bool current;
+
+	registry_lock(LW_SHARED);
+	current = registry->informed && registry->changed_count == 0;
+	registry_unlock();
+	return current;
+}
 
 static void
 refuse_to_drop_owner(Oid role, const char *stream, Oid database)
@@ -41,11 +72,14 @@ check_role_drop(Oid role)
 	SharedStream owned = {0};
 	ListCell *cell;
 
+	/* This waits out the transactions that are making it an owner. */
+	LockSharedObject(AuthIdRelationId, role, 0, AccessExclusiveLock);
 	if (OidIsValid(catalog_identity()))
 		foreach (cell, streams_all())
 			if (((const Stream *) lfirst(cell))->owner == role)
 				refuse_to_drop_owner(role, ((const Stream *) lfirst(cell))->name, MyDatabaseId);
 
+	wait_briefly_until(registry_is_current, InvalidOid);
 	registry_lock(LW_SHARED);
 	for (const SharedStream *stream = registry_next(NULL); stream; stream = registry_next(stream))
 		if (stream->owner == role && stream->key.database != MyDatabaseId && !stream->dropped)
@@ -55,6 +89,33 @@ check_role_drop(Oid role)
 		refuse_to_drop_owner(role, NameStr(owned.name), owned.key.database);
 }
 
+static bool
+we_have_left(Oid database)
+{
+	for (uint32 i = 0; i < ProcGlobal->allProcCount; i++)
+	{
+		const PGPROC *process = &ProcGlobal->allProcs[i];
+		pid_t pid = process->pid;
+		const char *type;
+
+		if (pid == 0 || process->databaseId != database)
+			continue;
+		type = GetBackgroundWorkerTypeByPid(pid);
+		if (type != NULL && strncmp(type, PROCESS_TYPE_PREFIX, strlen(PROCESS_TYPE_PREFIX)) == 0)
+			return false;
+	}
+	return true;
+}
+
+/* WITH (FORCE) fails if it finds a process that the database's owner may not terminate. */
+static void
+evict_for_drop(Oid database)
+{
+	signals_evict(database);
+	wait_briefly_until(we_have_left, database);
+	signals_probe_afterwards(database);
+}
+
 /* These calls come after the checks of privileges. */
 static void
 watch_drops(ObjectAccessType access, Oid class, Oid object, int subobject, void *arg)
@@ -62,14 +123,14 @@ watch_drops(ObjectAccessType access, Oid class, Oid object, int subobject, void 
 	if (previous_object_access)
 		previous_object_access(access, class, object, subobject, arg);
 	if (access == OAT_POST_CREATE && class == DatabaseRelationId)
-		signals_evict(object); /* for the probe that follows: a template may bring streams */
+		signals_probe_afterwards(object); /* its template may have had streams */
 	if (access != OAT_DROP)
 		return;
 	if (class == DatabaseRelationId)
-		signals_evict(object);
+		evict_for_drop(object);
 	else if (class == AuthIdRelationId)
 		check_role_drop(object);
-	else if (class == ExtensionRelationId && object == get_extension_oid("event_ingest", true))
+	else if (class == ExtensionRelationId && object == get_extension_oid(EXTENSION_NAME, true))
 		signals_restart_all_on_commit();
 }
 
@@ -127,7 +188,18 @@ evict_for_owner(const char *name)
 		signals_evict(database);
 }
 
-/* These commands give other processes five seconds to leave the database. */
+/* It locks the topic tables before its hook is called, and a stuck batch would never yield them. */
+static void
+evict_for_extension(const DropStmt *statement)
+{
+	Oid extension = get_extension_oid(EXTENSION_NAME, true);
+
+	if (OidIsValid(extension) && list_member(statement->objects, makeString(EXTENSION_NAME)) &&
+		compat_extension_ownercheck(extension, GetUserId()))
+		signals_evict(MyDatabaseId);
+}
+
+/* The commands on a database give other processes five seconds to leave it. */
 static void
 watch_utility(PlannedStmt *plan, const char *text, bool read_only, ProcessUtilityContext context,
 			  ParamListInfo parameters, QueryEnvironment *environment, DestReceiver *destination,
@@ -143,6 +215,9 @@ watch_utility(PlannedStmt *plan, const char *text, bool read_only, ProcessUtilit
 	else if (IsA(statement, AlterDatabaseStmt) &&
 			 find_option(((const AlterDatabaseStmt *) statement)->options, "tablespace"))
 		evict_for_owner(((const AlterDatabaseStmt *) statement)->dbname);
+	else if (IsA(statement, DropStmt) &&
+			 ((const DropStmt *) statement)->removeType == OBJECT_EXTENSION)
+		evict_for_extension((const DropStmt *) statement);
 	previous_utility(plan, text, read_only, context, parameters, environment, destination,
 					 completion);
 }

@@ -57,7 +57,7 @@ describe_process(const char *role)
 	};
 
 	snprintf(process.bgw_function_name, BGW_MAXLEN, "event_ingest_%s_main", role);
-	snprintf(process.bgw_type, BGW_MAXLEN, "event_ingest %s", role);
+	snprintf(process.bgw_type, BGW_MAXLEN, PROCESS_TYPE_PREFIX "%s", role);
 	strlcpy(process.bgw_name, process.bgw_type, BGW_MAXLEN);
 	return process;
 }
@@ -119,6 +119,7 @@ add_errand(Oid database)
 		if (errand->database == database)
 		{
 			errand->again = true;
+			errand->failures = 0;
 			errand->due = 0;
 			return;
 		}
@@ -162,6 +163,7 @@ take_changes(bool everything)
 	count = registry->changed_count;
 	memcpy(changed, registry->changed, sizeof(changed));
 	registry->changed_count = 0;
+	registry->informed &= count == 0 && !everything;
 	registry_unlock();
 	if (count == 0 && !everything && errands == NIL)
 		return;
@@ -301,6 +303,17 @@ tend_stream(SharedStream *stream, TimestampTz now, bool probes_first)
 	}
 }
 
+static bool
+awaits_first_tries(void)
+{
+	ListCell *cell;
+
+	foreach (cell, errands)
+		if (((const Errand *) lfirst(cell))->failures == 0)
+			return true;
+	return false;
+}
+
 static void
 tend_all(TimestampTz now)
 {
@@ -310,6 +323,7 @@ tend_all(TimestampTz now)
 	probes_starve = start_probes(now);
 	if (!probes_starve || registry->probes_starving_since == 0)
 		registry->probes_starving_since = probes_starve ? now : 0;
+	registry->informed = probes_starve || !awaits_first_tries();
 	for (SharedStream *stream = registry_next(NULL), *next; stream != NULL; stream = next)
 	{
 		next = registry_next(stream);

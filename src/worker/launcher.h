@@ -4,6 +4,9 @@
 #ifndef EVENT_INGEST_LAUNCHER_H
 #define EVENT_INGEST_LAUNCHER_H
 
+/* Of each one's backend_type. */
+#define PROCESS_TYPE_PREFIX "event_ingest "
+
 /* In the postmaster. */
 extern void launcher_register(void);
 

@@ -11,6 +11,7 @@
 #include "utils/guc.h"
 
 #include "catalog/streams.h"
+#include "stream/session.h"
 #include "worker/launcher.h"
 
 static void
@@ -60,7 +61,9 @@ event_ingest_probe_main(Datum arg)
 	BackgroundWorkerInitializeConnectionByOid(order.database, InvalidOid,
 											  BGWORKER_BYPASS_ALLOWCONN);
 
+	/* There are few probes, so one must not wait for long. */
 	StartTransactionCommand();
+	session_be_patient(false);
 	if (OidIsValid(catalog_identity()))
 		streams = streams_all();
 	registry_lock(LW_EXCLUSIVE);
