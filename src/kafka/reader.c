@@ -21,6 +21,7 @@ struct KafkaReader
 	rd_kafka_topic_t **topics; /* of each range */
 	int count;
 	int unfinished;
+	bool sampling;
 	int recent; /* the range of the last message, and most likely of the next */
 	int64 messages_since_nudge;
 	int64 bytes_since_nudge;
@@ -71,6 +72,15 @@ kafka_reader_start(KafkaClient *client, KafkaRange *ranges, int count)
 	return reader;
 }
 
+KafkaReader *
+kafka_reader_start_sampling(KafkaClient *client, KafkaRange *ranges, int count)
+{
+	KafkaReader *reader = kafka_reader_start(client, ranges, count);
+
+	reader->sampling = true;
+	return reader;
+}
+
 static int
 find_range(KafkaReader *reader, const rd_kafka_message_t *fetched)
 {
@@ -100,6 +110,21 @@ advance(KafkaReader *reader, KafkaRange *range, int64 next)
 	rd_kafka_topic_partition_list_add(finished, range->topic, range->partition);
 	rd_kafka_pause_partitions(reader->client->handle, finished);
 	rd_kafka_topic_partition_list_destroy(finished);
+}
+
+void
+kafka_reader_end_range(KafkaReader *reader, int index)
+{
+	advance(reader, &reader->ranges[index], reader->ranges[index].end);
+}
+
+/* librdkafka would carry on after these, and the loss would look like a hole. */
+static bool
+is_damage(rd_kafka_resp_err_t error)
+{
+	return error == RD_KAFKA_RESP_ERR__BAD_MSG || error == RD_KAFKA_RESP_ERR_INVALID_MSG ||
+		   error == RD_KAFKA_RESP_ERR__BAD_COMPRESSION ||
+		   error == RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED;
 }
 
 /*
@@ -171,7 +196,12 @@ kafka_reader_poll(KafkaReader *reader, Message *message)
 		KafkaRange *range = index < 0 ? NULL : &reader->ranges[index];
 		bool wanted;
 
-		if (fetched->err && fetched->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
+		if (reader->sampling && range != NULL && is_damage(fetched->err))
+		{
+			range->damaged |= range->next < range->end;
+			kafka_reader_end_range(reader, index);
+		}
+		else if (fetched->err && fetched->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
 		{
 			reader->fault = fetched;
 			break;
@@ -220,10 +250,7 @@ kafka_reader_check(KafkaReader *reader)
 		kafka_client_raise(reader->client, fault->err, NULL);
 	range = &reader->ranges[index];
 
-	/* librdkafka would carry on after these, and the loss would look like a hole. */
-	if (fault->err == RD_KAFKA_RESP_ERR__BAD_MSG || fault->err == RD_KAFKA_RESP_ERR_INVALID_MSG ||
-		fault->err == RD_KAFKA_RESP_ERR__BAD_COMPRESSION ||
-		fault->err == RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED)
+	if (is_damage(fault->err))
 		ereport(
 			ERROR, errcode(ERRCODE_STREAM_NEEDS_DECISION),
 			errmsg(

@@ -13,8 +13,9 @@ typedef struct KafkaRange
 {
 	const char *topic;
 	int32 partition;
-	int64 next; /* the reader moves this over what it has delivered and the holes after that */
-	int64 end;	/* exclusive */
+	int64 next;	  /* the reader moves this over what it has delivered and the holes after that */
+	int64 end;	  /* exclusive */
+	bool damaged; /* a sampling reader has ended it at corrupt data */
 } KafkaRange;
 
 typedef struct KafkaReader KafkaReader;
@@ -24,6 +25,12 @@ typedef struct KafkaReader KafkaReader;
  * must not outlive the client's, and keeps using the ranges.
  */
 extern KafkaReader *kafka_reader_start(KafkaClient *client, KafkaRange *ranges, int count);
+
+/* The same, for messages that one can do without: corrupt data ends a range and raises nothing. */
+extern KafkaReader *kafka_reader_start_sampling(KafkaClient *client, KafkaRange *ranges, int count);
+
+/* Delivers no more of this range. */
+extern void kafka_reader_end_range(KafkaReader *reader, int index);
 
 /*
  * Takes a message that has arrived, and gives the index of its range; -1 if there is none.  The

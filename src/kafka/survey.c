@@ -45,7 +45,6 @@ typedef struct Errand
 typedef struct SurveyInProgress
 {
 	Survey result;
-	const TopicSet *topics;
 	TimestampTz time;
 	MemoryContext context;
 	MemoryContextCallback abandon;
@@ -170,7 +169,8 @@ kafka_survey_start(KafkaClient *reader, KafkaClient *watcher, const TopicSet *to
 	kafka_client_retain(errand->asker);
 
 	survey->result.asked_at = GetCurrentTimestamp();
-	survey->topics = topics;
+	survey->result.topics = topics;
+	survey->result.partitions = palloc(0);
 	survey->time = time;
 	survey->context = CurrentMemoryContext;
 	survey->errand = errand;
@@ -228,8 +228,8 @@ kafka_check_topic_pattern(const char *pattern)
 	(void) matches_pattern(pattern, "");
 }
 
-static bool
-is_wanted(const TopicSet *topics, const char *name)
+bool
+kafka_topics_include(const TopicSet *topics, const char *name)
 {
 	/* Kafka's own topics begin with two underscores. */
 	if (topics->pattern != NULL)
@@ -258,18 +258,17 @@ list_partitions(SurveyInProgress *survey)
 	{
 		rd_kafka_metadata_topic_t *topic = &metadata->topics[i];
 
-		if (!is_wanted(survey->topics, topic->topic))
+		if (!kafka_topics_include(result->topics, topic->topic))
 			continue;
 		if (topic->err)
 			kafka_client_raise(survey->errand->asker, topic->err, topic->topic);
 		wanted = lappend(wanted, topic);
 		total += topic->partition_cnt;
 	}
-	if (list_length(wanted) < list_length(survey->topics->names))
+	if (list_length(wanted) < list_length(result->topics->names))
 		kafka_client_raise(survey->errand->asker, RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC, NULL);
 	list_sort(wanted, compare_topics);
 
-	result->cluster_id = pstrdup(survey->errand->cluster_id ? survey->errand->cluster_id : "");
 	result->partitions = palloc0(total * sizeof(PartitionBounds));
 	foreach (cell, wanted)
 	{
@@ -346,8 +345,8 @@ take_answers(SurveyInProgress *survey)
 	}
 }
 
-bool
-kafka_survey_poll(Survey *result)
+static bool
+round_is_over(Survey *result)
 {
 	SurveyInProgress *survey = (SurveyInProgress *) result;
 	Errand *errand = survey->errand;
@@ -360,11 +359,24 @@ kafka_survey_poll(Survey *result)
 	pg_read_barrier();
 	if (errand->error)
 		kafka_client_raise(errand->asker, errand->error,
-						   list_length(survey->topics->names) == 1 ? linitial(survey->topics->names)
+						   list_length(result->topics->names) == 1 ? linitial(result->topics->names)
 																   : NULL);
 	kafka_client_forget_failures(errand->asker);
 	errand->asker->has_answered = true;
+	if (result->cluster_id == NULL)
+		result->cluster_id =
+			MemoryContextStrdup(survey->context, errand->cluster_id ? errand->cluster_id : "");
+	return true;
+}
 
+bool
+kafka_survey_poll(Survey *result)
+{
+	SurveyInProgress *survey = (SurveyInProgress *) result;
+	Errand *errand = survey->errand;
+
+	if (!round_is_over(result))
+		return false;
 	if (!survey->asked_for_offsets)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(survey->context);
@@ -384,21 +396,35 @@ kafka_survey_poll(Survey *result)
 	return true;
 }
 
-static Survey *
-await_survey(KafkaClient *reader, Survey *survey)
+static void
+wait_until(bool (*condition)(Survey *), Survey *result)
 {
-	while (!kafka_survey_poll(survey))
+	while (!condition(result))
 	{
-		kafka_client_wait(reader, 100);
+		kafka_client_wait(((SurveyInProgress *) result)->errand->reader, 100);
 		CHECK_FOR_INTERRUPTS();
 	}
-	return survey;
+}
+
+void
+kafka_survey_identify(Survey *result)
+{
+	wait_until(round_is_over, result);
+}
+
+void
+kafka_survey_finish(Survey *result)
+{
+	wait_until(kafka_survey_poll, result);
 }
 
 Survey *
 kafka_survey(KafkaClient *reader, KafkaClient *watcher, const TopicSet *topics, TimestampTz time)
 {
-	return await_survey(reader, kafka_survey_start(reader, watcher, topics, time));
+	Survey *survey = kafka_survey_start(reader, watcher, topics, time);
+
+	kafka_survey_finish(survey);
+	return survey;
 }
 
 List *
@@ -409,7 +435,7 @@ kafka_list_topics(KafkaClient *client, char *pattern)
 	List *names = NIL;
 
 	((SurveyInProgress *) survey)->names_only = true;
-	(void) await_survey(client, survey);
+	kafka_survey_finish(survey);
 	for (int i = 0; i < survey->count; i++)
 		if (survey->partitions[i].partition == 0)
 			names = lappend(names, survey->partitions[i].topic);

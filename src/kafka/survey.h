@@ -26,6 +26,7 @@ typedef struct PartitionBounds
 
 typedef struct Survey
 {
+	const TopicSet *topics;
 	TimestampTz asked_at; /* before the first request was sent */
 	char *cluster_id;	  /* empty if the cluster has none */
 	int count;
@@ -44,12 +45,23 @@ extern Survey *kafka_survey_start(KafkaClient *reader, KafkaClient *watcher, con
 /* Whether the survey is complete.  Never blocks, and raises if the survey has failed. */
 extern bool kafka_survey_poll(Survey *result);
 
+/*
+ * Waits until a survey that has just started knows the cluster's id.  It has found no partitions
+ * by then, nor raised that a topic is missing.
+ */
+extern void kafka_survey_identify(Survey *result);
+
+/* Waits until the survey is complete. */
+extern void kafka_survey_finish(Survey *result);
+
 /* Starts a survey and waits for it. */
 extern Survey *kafka_survey(KafkaClient *reader, KafkaClient *watcher, const TopicSet *topics,
 							TimestampTz time);
 
 /* The names of the topics that match, in order. */
 extern List *kafka_list_topics(KafkaClient *client, char *pattern);
+
+extern bool kafka_topics_include(const TopicSet *topics, const char *name);
 
 /* Raises unless it is a valid topic name, or a valid pattern. */
 extern void kafka_check_topic_name(const char *name);

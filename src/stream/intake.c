@@ -81,6 +81,21 @@ check_positions(const Intake *intake, const Survey *survey)
 	}
 }
 
+/* On another cluster the topics may well be missing, but creating them is not the remedy. */
+static Survey *
+survey_known_cluster(const Intake *intake, KafkaClient *client)
+{
+	Survey *survey =
+		kafka_survey_start(client, intake->watcher, &intake->table->topics, SURVEY_NO_TIME);
+
+	kafka_survey_identify(survey);
+	session_begin(intake->stream);
+	check_positions(intake, survey);
+	session_commit();
+	kafka_survey_finish(survey);
+	return survey;
+}
+
 static Feed *
 take_up_positions(const Intake *intake, const Survey *survey, int *count)
 {
@@ -128,7 +143,7 @@ connect_to_brokers(Intake *intake)
 	intake->watcher = kafka_client_open(intake->table->server, KAFKA_WATCH,
 										intake->mirrors ? stream->group_id : NULL);
 	client = kafka_client_open(intake->table->server, KAFKA_FOLLOW, NULL);
-	survey = kafka_survey(client, intake->watcher, &intake->table->topics, SURVEY_NO_TIME);
+	survey = survey_known_cluster(intake, client);
 	feeds = take_up_positions(intake, survey, &count);
 	live_attach(intake->live, client, feeds, count);
 	horizon_add_survey(&intake->horizon, intake->live, survey);
@@ -205,8 +220,14 @@ finds_same_partitions(const Intake *intake, const Survey *survey)
 	for (int i = 0; i < survey->count; i++)
 		mine += is_mine(intake, survey->partitions[i].topic, survey->partitions[i].partition);
 	for (const Feed *feed = live->feeds; feed < live->feeds + live->feed_count; feed++)
-		if (positions_bounds(survey, feed->position.topic, feed->position.partition) == NULL)
+	{
+		const PartitionBounds *bounds =
+			positions_bounds(survey, feed->position.topic, feed->position.partition);
+
+		/* A reader whose queue is full fetches nothing, and would not notice a log that shrank. */
+		if (bounds == NULL || bounds->high_watermark < feed->end)
 			return false;
+	}
 	return mine == live->feed_count && survey->count == intake->topic_partitions &&
 		   strcmp(survey->cluster_id, intake->cluster_id) == 0;
 }

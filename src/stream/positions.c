@@ -12,6 +12,9 @@
 #include "kafka/reader.h"
 #include "stream/positions.h"
 
+/* No checksum is negative. */
+#define NO_MESSAGE (-1)
+
 static int
 compare_bounds(const void *a, const void *b)
 {
@@ -41,17 +44,18 @@ positions_adopt(const Stream *stream, const Survey *survey)
 		const PartitionBounds *bounds = &survey->partitions[i];
 		bool topic_is_known = offsets_find(&known, bounds->topic, stream->shard_remainder) != NULL;
 
-		/* All of a partition that was added is owed to the stream, even what retention has taken.
-		 */
+		/* All of an added partition is owed to the stream, even what retention has taken. */
+		int64 next = topic_is_known ? 0 : bounds->earliest;
+
 		if (positions_in_shard(stream, bounds->partition) &&
 			offsets_find(&known, bounds->topic, bounds->partition) == NULL)
 			offsets_add(stream, &(Position) {.topic = bounds->topic,
 											 .partition = bounds->partition,
-											 .next = topic_is_known ? 0 : bounds->earliest,
+											 .next = next,
 											 .end = bounds->end,
 											 .subscribed = true,
 											 .cluster_id = survey->cluster_id,
-											 .fingerprint = {NO_FINGERPRINT},
+											 .fingerprint = positions_hole_before(next),
 											 .event_time = DT_NOBEGIN});
 	}
 	for (int i = 0; i < known.count; i++)
@@ -87,19 +91,26 @@ positions_fingerprint(const Message *message)
 	return (Fingerprint) {message->offset, checksum};
 }
 
+Fingerprint
+positions_hole_before(int64 next)
+{
+	return (Fingerprint) {next > 0 ? next - 1 : NO_FINGERPRINT, NO_MESSAGE};
+}
+
 const char *
 positions_mismatch(const Position *position, const Survey *survey)
 {
 	const PartitionBounds *bounds = positions_bounds(survey, position->topic, position->partition);
+	bool topic_found = positions_bounds(survey, position->topic, 0) != NULL;
+	bool topic_expected =
+		position->subscribed && kafka_topics_include(survey->topics, position->topic);
 
-	if (positions_bounds(survey, position->topic, 0) == NULL)
-		return NULL;
-	if (*position->cluster_id && *survey->cluster_id &&
+	if ((topic_found || topic_expected) && *position->cluster_id && *survey->cluster_id &&
 		strcmp(position->cluster_id, survey->cluster_id) != 0)
 		return psprintf("The offsets are of cluster %s, but the server leads to cluster %s.",
 						position->cluster_id, survey->cluster_id);
 	if (bounds == NULL)
-		return position->next > 0 ? "The topic no longer has this partition." : NULL;
+		return topic_found && position->next > 0 ? "The topic no longer has this partition." : NULL;
 	if (position->next > bounds->high_watermark)
 		return psprintf("The stored offset %lld is beyond its end, which is %lld.",
 						(long long) position->next, (long long) bounds->high_watermark);
@@ -125,17 +136,25 @@ positions_inspect(const Positions *positions, KafkaClient *client, const Survey 
 		mismatches[i] = positions_mismatch(position, survey);
 		ranges[i] = (KafkaRange) {position->topic, position->partition, offset, offset};
 		if (!mismatches[i] && bounds && offset >= bounds->earliest && offset < bounds->end)
-			ranges[i].end++;
+			ranges[i].end = Max(offset + 1, Min(position->next, bounds->end));
 	}
 
-	/* A message that retention or compaction has removed tells nothing either way. */
-	reader = kafka_reader_start(client, ranges, positions->count);
+	/*
+	 * A message that retention or compaction has removed tells nothing either way.  But between it
+	 * and the position there were only holes, which no log fills later.
+	 */
+	reader = kafka_reader_start_sampling(client, ranges, positions->count);
 	while ((index = kafka_reader_next(reader, &message)) >= 0)
-		if (positions_fingerprint(&message).checksum !=
-			positions->items[index].fingerprint.checksum)
+	{
+		const Fingerprint *expected = &positions->items[index].fingerprint;
+
+		if (message.offset != expected->offset ||
+			positions_fingerprint(&message).checksum != expected->checksum)
 			mismatches[index] =
 				psprintf("The message at offset %lld is not the one that was there.",
 						 (long long) message.offset);
+		kafka_reader_end_range(reader, index);
+	}
 	return mismatches;
 }
 
@@ -165,6 +184,7 @@ positions_handle_loss(const Stream *stream, Position *position, const PartitionB
 				"To accept the loss, set on_data_loss to 'skip' or use seek_stream; then call start_stream."));
 
 	history_add_skipped(stream, position, bounds->earliest, "removed by retention");
+	position->fingerprint = positions_hole_before(bounds->earliest);
 	offsets_advance(stream,
 					&(Advance) {position, bounds->earliest, bounds->end, position->fingerprint,
 								position->event_time},

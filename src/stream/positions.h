@@ -26,6 +26,9 @@ extern Positions positions_adopt(const Stream *stream, const Survey *survey);
 
 extern Fingerprint positions_fingerprint(const Message *message);
 
+/* For a position that is known to have no message just before it, as a new log probably would. */
+extern Fingerprint positions_hole_before(int64 next);
+
 /* What shows that the position is not of the log that the survey found, or NULL. */
 extern const char *positions_mismatch(const Position *position, const Survey *survey);
 
@@ -38,8 +41,7 @@ extern const char **positions_inspect(const Positions *positions, KafkaClient *c
 
 extern void positions_raise_replaced(const Position *position, const char *mismatch);
 
-/* If retention has passed the position: moves it on and records that, or raises, by on_data_loss.
- */
+/* If retention has passed the position, moves it on with a record or raises, by on_data_loss. */
 extern void positions_handle_loss(const Stream *stream, Position *position,
 								  const PartitionBounds *bounds);
 

@@ -136,17 +136,21 @@ learn_fingerprints(Seek *seek, const TopicTable *table)
 		const PartitionBounds *bounds = seek->moves[i].bounds;
 		int64 next = seek->moves[i].next;
 
+		seek->moves[i].fingerprint = positions_hole_before(next);
 		ranges[i] = (KafkaRange) {bounds->topic, bounds->partition,
 								  Max(bounds->earliest, next - FINGERPRINT_LOOKBACK),
 								  Min(bounds->end, Max(next, bounds->earliest + 1))};
 	}
-	reader =
-		kafka_reader_start(kafka_client_open(table->server, KAFKA_PEEK, NULL), ranges, seek->count);
+	reader = kafka_reader_start_sampling(kafka_client_open(table->server, KAFKA_PEEK, NULL), ranges,
+										 seek->count);
 	while ((index = kafka_reader_next(reader, &message)) >= 0)
 	{
 		seek->moves[index].fingerprint = positions_fingerprint(&message);
 		seek->moves[index].fingerprint_time = message.timestamp;
 	}
+	for (int i = 0; i < seek->count; i++)
+		if (ranges[i].damaged)
+			seek->moves[i].fingerprint.offset = NO_FINGERPRINT;
 }
 
 static bool
@@ -207,6 +211,17 @@ mismatch_of(const Seek *seek, const Position *position)
 	return before ? seek->mismatches[before - seek->before.items] : NULL;
 }
 
+/* The stream may have read on since the survey, and none of that is wanted twice. */
+static bool
+is_overtaken(const Seek *seek, const Position *position, const Move *move)
+{
+	bool to_the_end =
+		seek->kind == TO_LATEST || (seek->kind == TO_TIME && seek->value > seek->survey->asked_at);
+
+	return to_the_end && move->bounds != NULL && position->next > move->bounds->end &&
+		   move->next == move->bounds->end;
+}
+
 static int64
 apply_move(const Stream *stream, const Seek *seek, Position *position, const Move *move,
 		   bool creating)
@@ -227,11 +242,14 @@ apply_move(const Stream *stream, const Seek *seek, Position *position, const Mov
 	if (move->next > position->next && !creating)
 		history_add_skipped(stream, position, move->next, "passed over by seek_stream");
 
-	position->next = move->next;
-	position->end = move->bounds ? move->bounds->end : 0;
+	if (!is_overtaken(seek, position, move))
+	{
+		position->next = move->next;
+		position->end = move->bounds ? move->bounds->end : 0;
+		position->fingerprint = move->fingerprint;
+	}
 	position->subscribed = move->bounds != NULL;
 	position->cluster_id = seek->survey->cluster_id;
-	position->fingerprint = move->fingerprint;
 	position->event_time = DT_NOBEGIN;
 	offsets_store(stream, position);
 	return dead_letters_delete_from(stream, position);
