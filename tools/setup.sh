@@ -18,6 +18,11 @@ installed() {
 }
 
 updated=
+update_lists() {
+    [ -n "$updated" ] || as_root apt-get -qq update
+    updated=yes
+}
+
 install_missing() {
     local missing=() package
     for package; do
@@ -25,11 +30,30 @@ install_missing() {
     done
     [ ${#missing[@]} -gt 0 ] || return 0
     echo "Installing with apt-get: ${missing[*]}"
-    [ -n "$updated" ] || as_root apt-get -qq update
-    updated=yes
+    update_lists
     as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
         apt-get -qq install --no-install-recommends --no-remove "${missing[@]}" >/dev/null
 }
+
+# Installing these would start and enable their services, so they are only unpacked into the cache.
+unpack_prometheus() (
+    home=$EVENT_INGEST_CACHE/prometheus
+    mkdir -p "$home"
+    cd "$home"
+    exec 9>lock
+    flock 9
+    [ ! -e complete ] || return 0
+    echo "Unpacking Prometheus and its postgres exporter into $home"
+    update_lists
+    # A pattern, since only later releases have promtool in a package of its own.
+    apt-get -qq -o APT::Sandbox::User="$(id -un)" download \
+        '?exact-name(prometheus) | ?exact-name(promtool) | ?exact-name(prometheus-postgres-exporter)'
+    for package in *.deb; do
+        dpkg-deb --extract "$package" .
+        rm "$package"
+    done
+    touch complete
+)
 
 require_supported() {
     [ "$1" -ge 15 ] && return
@@ -72,3 +96,4 @@ case $pg_config in
     *) require_supported "$("$pg_config" --version | grep -oE '[0-9]+' | head -1)" ;;
 esac
 install_missing "${packages[@]}"
+[ "$purpose" != test ] || unpack_prometheus
