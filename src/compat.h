@@ -32,6 +32,19 @@
 #define compat_flatten_join_aliases(query, node) flatten_join_alias_vars(query, node)
 #endif
 
+/* 16 adds many pages to a table at a time, and has reshaped the executor's insert. */
+#if PG_VERSION_NUM >= 160000
+#define COMPAT_EXTENDS_BY_MANY_PAGES true
+#define compat_root_to_partition_map(partition, estate) ExecGetRootToChildMap(partition, estate)
+#define compat_insert_index_tuples(target, slot, estate)                                           \
+	ExecInsertIndexTuples(target, slot, estate, false, false, NULL, NIL, false)
+#else
+#define COMPAT_EXTENDS_BY_MANY_PAGES false
+#define compat_root_to_partition_map(partition, estate) ((partition)->ri_RootToPartitionMap)
+#define compat_insert_index_tuples(target, slot, estate)                                           \
+	ExecInsertIndexTuples(target, slot, estate, false, false, NULL, NIL)
+#endif
+
 /* From 17 the planner drops tests for NULL on columns that are NOT NULL. */
 #if PG_VERSION_NUM >= 170000
 #define compat_distrust_not_null(rel) ((rel)->notnullattnums = NULL)

@@ -3,12 +3,15 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "utils/rel.h"
 
 #include "fdw/source.h"
 
 /* Nobody asks the broker while planning.  A topic is taken to dwarf the tables it is joined to. */
 #define ASSUMED_TOPIC_ROWS 1e6
+
+#define ROWS_PER_FLUSH 4096
 
 typedef struct BoundSource
 {
@@ -33,6 +36,18 @@ source_estimate(Oid table)
 	return bound != NULL && bound->table == table ? bound->count : ASSUMED_TOPIC_ROWS;
 }
 
+int
+source_current_row(void)
+{
+	return bound->current_row;
+}
+
+void
+source_return_to(int row)
+{
+	bound->current_row = row;
+}
+
 static const Rows *
 next_row(RowSource *source, int *row)
 {
@@ -46,6 +61,10 @@ next_row(RowSource *source, int *row)
 		bound->current_row = -1;
 		return NULL;
 	}
+
+	/* Has the WAL writer flush while the SQL runs, rather than leave it all to the commit. */
+	if ((cursor->position + 1) % ROWS_PER_FLUSH == 0 && XactLastRecEnd != InvalidXLogRecPtr)
+		XLogSetAsyncXactLSN(XactLastRecEnd);
 	bound->handed_out = true;
 	*row = bound->current_row = bound->visible[cursor->position++];
 	return bound->rows;

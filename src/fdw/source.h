@@ -40,6 +40,10 @@ typedef struct Binding
 /* From the first call on, the process reads no topic but through a binding.  NULL unbinds. */
 extern void source_bind(Binding *binding);
 
+/* For a writer that holds rows back: the binding's current_row, and making it an earlier one. */
+extern int source_current_row(void);
+extern void source_return_to(int row);
+
 /* NULL in a process that has never bound a batch. */
 extern RowSource *source_open_bound(Relation table);
 

@@ -5,18 +5,27 @@
 
 #include "catalog/pg_class.h"
 #include "commands/trigger.h"
+#include "executor/executor.h"
 #include "executor/spi.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "stream/bulk_insert.h"
 #include "stream/guards.h"
 #include "stream/source_table.h"
 #include "stream/statements.h"
 
 /* A plan is kept while batches are within this factor of the one that it was made for. */
 #define REPLAN_FACTOR 8
+
+/* Below this there is nothing to gain, and an event is always judged by the executor itself. */
+#define LEAST_BULK_ROWS 32
+
+static SPIPlanPtr kept;
+static bool large_batch;
+static ExecutorStart_hook_type previous_start;
 
 static void
 point_into_query(void *query)
@@ -106,10 +115,27 @@ statements_check(const char *query)
 	return source;
 }
 
+static void
+start_executor(QueryDesc *statement, int flags)
+{
+	ListCell *cell;
+
+	previous_start(statement, flags);
+	if (!large_batch)
+		return;
+	foreach (cell, SPI_plan_get_plan_sources(kept))
+	{
+		const CachedPlanSource *source = lfirst(cell);
+
+		if (source->gplan != NULL && list_length(source->query_list) == 1 &&
+			linitial(source->gplan->stmt_list) == statement->plannedstmt)
+			bulk_insert_attach(statement, linitial(source->query_list));
+	}
+}
+
 void
 statements_run(const Stream *stream, int row_count)
 {
-	static SPIPlanPtr kept;
 	static int64 planned_for;
 	int64 size = Max(row_count, 1);
 	int result;
@@ -128,7 +154,10 @@ statements_run(const Stream *stream, int row_count)
 
 		SPI_keepplan(plan);
 		kept = plan;
+		previous_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
+		ExecutorStart_hook = start_executor;
 	}
+	large_batch = row_count >= LEAST_BULK_ROWS;
 
 	/* Not being read-only, each statement gets a new snapshot once it has its locks. */
 	result = SPI_execute_plan_extended(kept, &(SPIExecuteOptions) {.dest = None_Receiver});
