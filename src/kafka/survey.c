@@ -260,7 +260,7 @@ list_partitions(SurveyInProgress *survey)
 
 		if (!kafka_topics_include(result->topics, topic->topic))
 			continue;
-		if (topic->err)
+		if (topic->err && !survey->names_only)
 			kafka_client_raise(survey->errand->asker, topic->err, topic->topic);
 		wanted = lappend(wanted, topic);
 		total += topic->partition_cnt;
