@@ -179,7 +179,8 @@ message_time(const rd_kafka_message_t *fetched)
 {
 	int64 ms = rd_kafka_message_timestamp(fetched, NULL);
 
-	if (ms < 0 || ms - POSTGRES_EPOCH_UNIX_MS >= END_TIMESTAMP / 1000)
+	/* Its microseconds must fit from either epoch. */
+	if (ms < 0 || ms >= END_TIMESTAMP / 1000)
 		return MESSAGE_NO_TIMESTAMP;
 	return (ms - POSTGRES_EPOCH_UNIX_MS) * 1000;
 }
