@@ -9,16 +9,27 @@ import multiprocessing
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+import uuid
 from statistics import median, quantiles
 
 from bench.stage import Stage
 from harness import robot_logs
-from harness.kafka import Kafka, Topic
+from harness.kafka import Kafka
 
 HEADINGS = ["events/s, trigger", "measured", "p50 ms", "p95 ms", "p99 ms", "max ms"]
 RATES = (40_000, 100)
 TRIGGERS = {"default": "", "0": ", trigger_interval => '0'"}
+
+DISTINCT_MESSAGES = 20_000
+PRODUCER = {
+    "compression.type": "lz4",
+    "linger.ms": 5,
+    "enable.idempotence": False,
+    "delivery.report.only.error": True,
+    "queue.buffering.max.messages": 10_000_000,
+}
+# The bare consumer's first fetch is no part of a steady flow.
+SECONDS_TO_CONNECT = 1.5
 
 TABLES = """
 ALTER FOREIGN TABLE robot_events ADD published timestamptz OPTIONS (metadata 'timestamp');
@@ -30,19 +41,20 @@ QUERY += "; SELECT pg_notify('committed', pg_current_xact_id()::xid::text)"
 OWN_VIEW = "SELECT p50_ms, p95_ms, p99_ms, max_ms FROM event_ingest.latency WHERE stage = 'total'"
 
 
-def _publish(address: str, name: str, partitions: int, rate: int, events: int) -> None:
-    messages = list(robot_logs.messages(events))
-
-    def paced() -> Iterator[bytes]:
-        start = time.monotonic()
-        for number, message in enumerate(messages):
-            early = start + number / rate - time.monotonic()
-            if early > 0:
-                time.sleep(max(early, 0.001))
-            yield message
-
-    config = {"compression.type": "lz4", "linger.ms": 5, "enable.idempotence": False}
-    Topic(Kafka(address), name, partitions).produce(paced(), config)
+def _publish(address: str, topic: str, partitions: int, rate: int, events: int) -> None:
+    """Does little for each message, since it shares the cores with what is measured."""
+    messages = itertools.cycle(list(robot_logs.messages(min(events, DISTINCT_MESSAGES))))
+    producer = Kafka(address).producer(PRODUCER)
+    producer.list_topics(topic, timeout=60)
+    time.sleep(SECONDS_TO_CONNECT)
+    start, sent = time.monotonic(), 0
+    while sent < events:
+        time.sleep(max(1 / rate, 0.001))
+        due = min(int((time.monotonic() - start) * rate), events)
+        for number in range(sent, due):
+            producer.produce(topic, next(messages), partition=number % partitions)
+        sent = due
+    producer.flush()
 
 
 def _percentiles(delays: list[float]) -> list[float]:
@@ -52,7 +64,7 @@ def _percentiles(delays: list[float]) -> list[float]:
 
 def _run(stage: Stage, rate: int, trigger: str, seconds: int) -> dict[str, list[float]]:
     events = rate * seconds
-    topic = stage.kafka.create_topic(f"latency-{rate}-{trigger}", 8)
+    topic = stage.kafka.create_topic(f"latency-{uuid.uuid4().hex}", 8)
     with stage.database(robot_logs.TABLES + robot_logs.topic_table(topic) + TABLES) as db:
         db.execute(f"SELECT event_ingest.create_stream('bench', %s{TRIGGERS[trigger]})", [QUERY])
         db.execute("SELECT event_ingest.start_stream('bench')")
@@ -90,6 +102,8 @@ def _run(stage: Stage, rate: int, trigger: str, seconds: int) -> dict[str, list[
 
 def measure(stage: Stage, seconds: int, repeats: int) -> list[list[str]]:
     """Rows of medians under HEADINGS."""
+    # Until its code is compiled, the broker's pauses would be all that is measured.
+    _run(stage, max(RATES), "0", seconds)
     rows = []
     for rate, trigger in itertools.product(RATES, TRIGGERS):
         label = f"{rate:,}, {trigger}"
