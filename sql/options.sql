@@ -8,6 +8,7 @@ CREATE SERVER s FOREIGN DATA WRAPPER event_ingest OPTIONS (broker 'localhost:909
 CREATE SERVER s FOREIGN DATA WRAPPER event_ingest OPTIONS (brokers 'a:9092, b:9092', "client.id" 'me');
 ALTER SERVER s OPTIONS (SET brokers 'a:9092,');
 ALTER SERVER s OPTIONS (SET brokers 'Endpoint=sb://a/;SharedAccessKey=secret');
+ALTER SERVER s OPTIONS (SET brokers 'SASL_SSL://a:9092');
 ALTER SERVER s OPTIONS (DROP brokers);
 ALTER SERVER s OPTIONS (security_protocol 'SSL');
 ALTER SERVER s OPTIONS ("security.protocol" 'TLS');
@@ -50,6 +51,12 @@ EXPLAIN (COSTS OFF) SELECT * FROM t WHERE off > 1 AND off < 9 AND part = 2 AND a
 ALTER FOREIGN TABLE t OPTIONS (DROP topic, topic_pattern 'logs-.*');
 EXPLAIN (COSTS OFF) SELECT * FROM t;
 INSERT INTO t VALUES (1);
+
+-- Imports.
+IMPORT FOREIGN SCHEMA orders FROM SERVER s INTO public;
+IMPORT FOREIGN SCHEMA kafka FROM SERVER s INTO public OPTIONS (format 'avro');
+IMPORT FOREIGN SCHEMA kafka FROM SERVER s INTO public OPTIONS (sample_size '0');
+IMPORT FOREIGN SCHEMA kafka FROM SERVER s INTO public OPTIONS (topic_pattern '*logs');
 
 -- These mechanisms run a command, or reach out with the host's identity.
 ALTER SERVER s OPTIONS ("sasl.mechanism" 'GSSAPI');

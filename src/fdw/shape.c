@@ -145,16 +145,23 @@ is_digits(Bytes text)
 	return text.len > 0 && text_is_digit(text.data[text.len - 1]);
 }
 
-/* Only Avro has the other kinds of value, and its schema has spoken for them. */
 static uint32
 kind_of_value(const Value *value)
 {
 	int64 whole;
 
+	if (value->unit > UNIT_UNKNOWN && value->kind > VALUE_NULL && !value_is_container(value))
+		return kinds_of_units[value->unit];
 	switch (value->kind)
 	{
 		case VALUE_BOOLEAN:
 			return KIND_BOOLEAN;
+		case VALUE_INTEGER:
+			return KIND_WHOLE;
+		case VALUE_FLOAT:
+			return KIND_FLOAT;
+		case VALUE_BYTES:
+			return KIND_BYTES;
 		case VALUE_NUMBER:
 			return is_digits(text_unescape(value)) && convert_scale_number(value, 1, 0, &whole)
 					   ? KIND_WHOLE
@@ -344,12 +351,6 @@ shape_add_row(Shape *root, const Value *row, char operation)
 {
 	if (value_is_avro_container(row))
 		add_avro_type(root, row->avro_type);
-	else if (row->unit > UNIT_UNKNOWN)
-		root->own.declared |= kinds_of_units[row->unit];
-	else if (row->kind == VALUE_INTEGER || row->kind == VALUE_FLOAT || row->kind == VALUE_BYTES)
-		root->own.declared |= row->kind == VALUE_INTEGER ? KIND_WHOLE
-							  : row->kind == VALUE_FLOAT ? KIND_FLOAT
-														 : KIND_BYTES;
 	add_value(root, row, operation);
 }
 

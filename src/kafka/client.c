@@ -149,6 +149,10 @@ remember_error(rd_kafka_t *handle, int error, const char *text, void *arg)
 {
 	KafkaClient *client = arg;
 
+	/* In TLS 1.3 a broker refuses our certificate only after the handshake has ended. */
+	if (error == RD_KAFKA_RESP_ERR__TRANSPORT && strstr(text, "SSL alert number") != NULL)
+		error = RD_KAFKA_RESP_ERR__SSL;
+
 	if (error == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
 		client->all_brokers_down = true;
 	else if (error != RD_KAFKA_RESP_ERR__TRANSPORT ||

@@ -14,6 +14,19 @@
 /* Earlier releases send a SCRAM nonce that Kafka 4 refuses. */
 #define FIRST_VERSION_WITH_SOUND_SCRAM 0x02060100
 
+/* OpenSSL's X509_V_ERR codes, which are part of its ABI. */
+#define CERTIFICATE_NOT_YET_VALID 9
+#define CERTIFICATE_EXPIRED 10
+#define CERTIFICATE_FOR_OTHER_HOST 62
+#define CERTIFICATE_FOR_OTHER_IP 64
+
+/* librdkafka has few codes and many causes, which only its words tell apart. */
+static bool
+last_error_says(const KafkaClient *client, const char *words)
+{
+	return strstr(client->last_error_text, words) != NULL;
+}
+
 void
 kafka_client_check_silence(KafkaClient *client, TimestampTz since)
 {
@@ -33,6 +46,7 @@ kafka_client_forget_failures(KafkaClient *client)
 	rd_kafka_poll(client->handle, 0);
 	client->all_brokers_down = false;
 	client->last_error = RD_KAFKA_RESP_ERR_NO_ERROR;
+	pg_atomic_write_u32(&client->certificate_fault, 0);
 }
 
 /* A broker's words are in no known encoding. */
@@ -45,40 +59,75 @@ printable(char *text)
 	return text;
 }
 
-static void
-raise_authentication_failure(KafkaClient *client)
+static const char *
+authentication_remedy(const KafkaClient *client)
 {
-	bool old_scram = rd_kafka_version() < FIRST_VERSION_WITH_SOUND_SCRAM &&
-					 strstr(client->last_error_text, "SCRAM") != NULL;
+	if (last_error_says(client, "mechanism handshake failed"))
+		return "Check that the listener uses SASL, and offers the server's \"sasl.mechanism\".";
+	if (options_find(client->server->options, "connection_string"))
+		return "Check the user mapping's connection_string.";
+	if (rd_kafka_version() < FIRST_VERSION_WITH_SOUND_SCRAM && last_error_says(client, "SCRAM"))
+		return "Check the password in the user mapping. SCRAM against Kafka 4 also needs librdkafka 2.6.1 or later.";
+	return "Check the password in the user mapping.";
+}
 
-	ereport(
-		ERROR, errcode(ERRCODE_INVALID_PASSWORD),
-		errmsg("authentication failed on server \"%s\"", client->server->name),
-		errdetail_internal("%s", printable(client->last_error_text)),
-		errhint("Check the password in the user mapping.%s",
-				old_scram ? " SCRAM against Kafka 4 also needs librdkafka 2.6.1 or later." : ""));
+static void
+raise_tls_failure(KafkaClient *client)
+{
+	uint32 fault = pg_atomic_read_u32(&client->certificate_fault);
+	const char *cause = "the handshake failed";
+	const char *remedy = "Check that the listener uses TLS, and the option \"security.protocol\".";
+
+	if (fault == CERTIFICATE_FOR_OTHER_HOST || fault == CERTIFICATE_FOR_OTHER_IP)
+	{
+		cause = "the broker's certificate is for another address";
+		remedy =
+			"Have the option \"brokers\" and the advertised listeners use a name that is in it.";
+	}
+	else if (fault == CERTIFICATE_EXPIRED || fault == CERTIFICATE_NOT_YET_VALID)
+	{
+		cause = "the broker's certificate has expired, or is not yet valid";
+		remedy = "Renew it, or correct this host's clock.";
+	}
+	else if (fault != 0)
+	{
+		cause = "the broker's certificate is not trusted";
+		remedy = "Give its authority's certificate in the server's option \"ssl.ca.pem\".";
+	}
+	else if (last_error_says(client, "alert") &&
+			 (last_error_says(client, "certificate") || last_error_says(client, "unknown ca")))
+	{
+		cause = "the broker wants a client certificate that it trusts";
+		remedy = "Give one in the user mapping, as \"ssl.certificate.pem\" and \"ssl.key.pem\".";
+	}
+	ereport(ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
+			errmsg("TLS failed on server \"%s\": %s", client->server->name, cause),
+			errdetail_internal("%s", printable(client->last_error_text)), errhint("%s", remedy));
 }
 
 static void
 raise_unreachable(KafkaClient *client)
 {
 	const KafkaServer *server = client->server;
+	bool ignores_password =
+		options_find(server->properties, "sasl.password") && !kafka_server_uses_sasl(server);
 
 	if (client->last_error == RD_KAFKA_RESP_ERR__AUTHENTICATION)
-		raise_authentication_failure(client);
+		ereport(ERROR, errcode(ERRCODE_INVALID_PASSWORD),
+				errmsg("authentication failed on server \"%s\"", server->name),
+				errdetail_internal("%s", printable(client->last_error_text)),
+				errhint("%s", authentication_remedy(client)));
 	if (client->last_error == RD_KAFKA_RESP_ERR__SSL)
-		ereport(
-			ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
-			errmsg("TLS failed on server \"%s\"", server->name),
-			errdetail_internal("%s", printable(client->last_error_text)),
-			errhint(
-				"Check that \"ssl.ca.pem\" vouches for the broker's certificate, and that the broker trusts ours if it asks for one."));
+		raise_tls_failure(client);
 	ereport(
 		ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
 		errmsg("no answer from the brokers of server \"%s\" at %s", server->name,
 			   options_find(server->options, "brokers")),
 		client->last_error ? errdetail_internal("%s", printable(client->last_error_text)) : 0,
-		errhint("Check that they are up, and the options \"brokers\" and \"security.protocol\"."));
+		errhint("Check that they are up, and the options \"brokers\" and \"security.protocol\".%s",
+				ignores_password
+					? " The password is used only if that is SASL_SSL or SASL_PLAINTEXT."
+					: ""));
 }
 
 void

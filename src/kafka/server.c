@@ -139,7 +139,7 @@ check_brokers(const char *brokers)
 	{
 		const char *broker = lfirst(cell);
 
-		if (*broker == '\0' || strpbrk(broker, "@;= ") != NULL)
+		if (*broker == '\0' || strpbrk(broker, "@;=/ ") != NULL)
 			refuse_value("brokers", "It takes host:port pairs with commas between them.");
 	}
 }
@@ -176,6 +176,10 @@ kafka_server_validate(List *options, Oid catalog)
 					errdetail("It reads a file on the server."),
 					errhint("Give the contents in the option that ends in \".pem\"."),
 					options_errhide());
+		else if (!on_mapping && strstr(defGetString(option), "PRIVATE KEY-----") != NULL)
+			refuse_value(
+				option->defname,
+				"It holds a private key, and every role can read a server's options. The key belongs on a user mapping, as \"ssl.key.pem\".");
 		else if (!(allowed->flags & OURS))
 			check_property(option->defname, defGetString(option), on_mapping);
 	}
@@ -240,15 +244,22 @@ mapping_options(Oid server, Oid user)
 	return GetUserMapping(user, server)->options;
 }
 
-void
-kafka_server_check_credentials(const KafkaServer *server)
+bool
+kafka_server_uses_sasl(const KafkaServer *server)
 {
 	const char *protocol = options_find(server->properties, "security.protocol");
 
-	if (protocol == NULL || pg_strncasecmp(protocol, "sasl", 4) != 0)
+	/* librdkafka takes it in either case, and with spaces around it. */
+	return protocol != NULL && strcasestr(protocol, "sasl") != NULL;
+}
+
+void
+kafka_server_check_credentials(const KafkaServer *server)
+{
+	if (!kafka_server_uses_sasl(server))
 		return;
 
-	/* librdkafka would default to GSSAPI. */
+	/* PLAIN by default would give away a password that was meant for SCRAM. */
 	if (!options_find(server->properties, "sasl.mechanism") &&
 		!options_find(server->properties, "sasl.mechanisms"))
 		ereport(

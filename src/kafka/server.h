@@ -22,6 +22,8 @@ extern void kafka_server_validate(List *options, Oid catalog);
 /* Raises unless user has USAGE on the server. */
 extern KafkaServer *kafka_server_load(Oid server, Oid user);
 
+extern bool kafka_server_uses_sasl(const KafkaServer *server);
+
 /* Raises if the server wants SASL and its options do not say how. */
 extern void kafka_server_check_credentials(const KafkaServer *server);
 
