@@ -37,6 +37,17 @@ keep_freed_memory(void)
 #endif
 }
 
+/*
+ * The same SQL runs again and again, so what it looks up is cached.  Taking it to be on disk makes
+ * a hundred events hash a table of ten thousand rows.  A value that somebody has set takes
+ * precedence.
+ */
+static void
+expect_cached_pages(void)
+{
+	SetConfigOption("random_page_cost", "1.1", PGC_USERSET, PGC_S_DYNAMIC_DEFAULT);
+}
+
 /* NULL unless the catalog bears the assignment out. */
 static const Stream *
 load_stream(const Assignment *assignment)
@@ -109,6 +120,7 @@ event_ingest_worker_main(Datum arg)
 		tasks_fail(stream, crashed);
 
 	keep_freed_memory();
+	expect_cached_pages();
 	decoder_defer_fetches();
 	tasks_run(stream, assignment.lane);
 }
