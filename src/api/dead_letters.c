@@ -5,6 +5,7 @@
 
 #include "commands/trigger.h"
 #include "executor/spi.h"
+#include "utils/datum.h"
 #include "utils/rel.h"
 
 #include "api/call.h"
@@ -32,6 +33,30 @@ column_of(const TriggerData *trigger, HeapTuple row, const char *name, Oid type)
 	return column;
 }
 
+/* The grants say the same, but not to a superuser. */
+static void
+check_only_value_changes(const TriggerData *trigger)
+{
+	TupleDesc columns = RelationGetDescr(trigger->tg_relation);
+
+	for (int number = 1; number <= columns->natts; number++)
+	{
+		Form_pg_attribute column = TupleDescAttr(columns, number - 1);
+		bool was_null;
+		bool is_null;
+		Datum before = SPI_getbinval(trigger->tg_trigtuple, columns, number, &was_null);
+		Datum after = SPI_getbinval(trigger->tg_newtuple, columns, number, &is_null);
+
+		if (strcmp(NameStr(column->attname), "value") != 0 &&
+			(was_null != is_null ||
+			 (!is_null && !datum_image_eq(before, after, column->attbyval, column->attlen))))
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot change column \"%s\" of a dead letter", NameStr(column->attname)),
+				errdetail("Only value can be edited."));
+	}
+}
+
 PG_FUNCTION_INFO_V1(event_ingest_change_dead_letter);
 
 Datum
@@ -45,6 +70,7 @@ event_ingest_change_dead_letter(PG_FUNCTION_ARGS)
 
 	if (TRIGGER_FIRED_BY_DELETE(trigger->tg_event))
 		return PointerGetDatum(dead_letters_delete(stream, id) ? row : NULL);
+	check_only_value_changes(trigger);
 	row = trigger->tg_newtuple;
 	return PointerGetDatum(
 		dead_letters_edit(stream, id, column_of(trigger, row, "value", BYTEAOID)) ? row : NULL);

@@ -162,7 +162,7 @@ extern const char *registry_state_name(StreamState state);
 /* Both texts are cut to fit; public_text may be NULL if text quotes no event. */
 extern void reason_set(Reason *reason, int sqlstate, const char *text, const char *public_text);
 
-/* Adds where the event is.  If skippable, it is also what skip_event will act on. */
-extern void reason_name_event(Reason *reason, const EventAddress *event, bool skippable);
+/* Adds where the event is, which skip_event will act on.  It is live, or else being replayed. */
+extern void reason_name_event(Reason *reason, const EventAddress *event, bool live);
 
 #endif
