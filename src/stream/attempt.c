@@ -32,6 +32,10 @@ static TimeoutId deadline = MAX_TIMEOUTS;
 static volatile sig_atomic_t cancels_sent;
 static Binding binding;
 
+/* While an attempt is under way. */
+static Batch *running_batch;
+static Attempt *running;
+
 static void
 handle_deadline(void)
 {
@@ -166,6 +170,30 @@ attempt_blame_deadline(ErrorData *error)
 	return true;
 }
 
+void
+attempt_blame_events(Batch *batch, const Attempt *attempt, int sqlstate)
+{
+	const Slice *slice = &attempt->slice;
+	bool touched_event =
+		attempt->phase == PHASE_DECODE || (attempt->phase == PHASE_SQL && attempt->saw_event);
+
+	if (touched_event)
+		batch->blame = (Blame) {true, -1, sqlstate};
+	if ((touched_event || attempt->phase == PHASE_FETCH) && slice->from == batch->done &&
+		slice->to == batch->done + 1)
+		batch->blame.message = batch->done;
+}
+
+const Batch *
+attempt_cut_short(int sqlstate)
+{
+	if (running == NULL)
+		return NULL;
+	running->saw_event = binding.handed_out;
+	attempt_blame_events(running_batch, running, sqlstate);
+	return running_batch;
+}
+
 static void
 note_failure(Attempt *attempt)
 {
@@ -216,6 +244,8 @@ try_once(Batch *batch, Attempt *attempt)
 
 	binding = (Binding) {.current_row = -1};
 	cancels_sent = 0;
+	running_batch = batch;
+	running = attempt;
 	PG_TRY();
 	{
 		*attempt = (Attempt) {attempt->slice, attempt->trial, .suspect = -1};
@@ -231,6 +261,7 @@ try_once(Batch *batch, Attempt *attempt)
 		attempt->error = error_recover(caller);
 	}
 	PG_END_TRY();
+	running = NULL;
 }
 
 void

@@ -33,6 +33,12 @@ extern void attempt_run(Batch *batch, Attempt *attempt);
 /* If the attempt has overrun batch_timeout, makes the error say so and returns true. */
 extern bool attempt_blame_deadline(ErrorData *error);
 
+/* Sets the batch's blame for an error that the attempt cannot get past. */
+extern void attempt_blame_events(Batch *batch, const Attempt *attempt, int sqlstate);
+
+/* The same for an error that ends the process.  Returns the batch, or NULL if none is under way. */
+extern const Batch *attempt_cut_short(int sqlstate);
+
 /* Has the stream's workers run their SQL one at a time for a while. */
 extern void attempt_take_turns(const Stream *stream);
 

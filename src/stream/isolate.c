@@ -115,8 +115,6 @@ give_up(Search *search, const Attempt *attempt)
 	Batch *batch = search->batch;
 	const Slice *slice = &attempt->slice;
 	int sqlstate = attempt->error->sqlerrcode;
-	bool touched_event =
-		attempt->phase == PHASE_DECODE || (attempt->phase == PHASE_SQL && attempt->saw_event);
 
 	if (batch->stream->workers > 1 && attempt->phase == PHASE_SQL &&
 		(sqlstate == ERRCODE_T_R_DEADLOCK_DETECTED ||
@@ -131,11 +129,7 @@ give_up(Search *search, const Attempt *attempt)
 		 sqlstate == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED))
 		lower_ceiling(&batch->pace, (slice->to - slice->from) / 2);
 
-	if (touched_event)
-		batch->blame = (Blame) {true, -1, sqlstate};
-	if ((touched_event || attempt->phase == PHASE_FETCH) && slice->from == batch->done &&
-		slice->to == batch->done + 1)
-		batch->blame.message = batch->done;
+	attempt_blame_events(batch, attempt, sqlstate);
 	ReThrowError(attempt->error);
 }
 

@@ -36,7 +36,7 @@ remember_last_words(ErrorData *error)
 
 	if (error->elevel >= ERROR &&
 		(attempt_blame_deadline(&cause) || error->sqlerrcode != ERRCODE_ADMIN_SHUTDOWN))
-		trouble_describe(&last_words, &cause, NULL);
+		trouble_describe(&last_words, &cause, attempt_cut_short(cause.sqlerrcode));
 	if (previous_log_hook)
 		previous_log_hook(error);
 }

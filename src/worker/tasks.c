@@ -333,6 +333,18 @@ sleep_until_due(void)
 	}
 }
 
+/* An event that the last process died on stays in the reason, for skip_event, until it is passed.
+ */
+static void
+inherit_trouble(const Reason *trouble)
+{
+	intake->live->batch.pace.limit = 1;
+	if (trouble->stuck_on.topic[0] == '\0')
+		return;
+	tasks[TASK_LIVE].failures = 1;
+	tasks[TASK_LIVE].reason = *trouble;
+}
+
 static void
 set_up_tasks(int lane)
 {
@@ -342,8 +354,6 @@ set_up_tasks(int lane)
 	intake = intake_create(stream, lane);
 	idle = batch_create(stream, BATCH_IDLE, settle_idle_batch);
 	chores_begin(intake);
-	if (lane_inherited_trouble() != NULL)
-		intake->live->batch.pace.limit = 1;
 	tasks[TASK_INTAKE] = (Task) {take_in};
 	tasks[TASK_CHORES] = (Task) {do_chores};
 	tasks[TASK_LIVE] = (Task) {run_live_batch, &intake->live->batch};
@@ -351,6 +361,8 @@ set_up_tasks(int lane)
 	tasks[TASK_REPLAY] = (Task) {run_replay, replay_create(stream), lane == 0 ? 0 : NEVER};
 	tasks[TASK_IDLE] = (Task) {run_idle_batch, &idle,
 							   idles ? GetCurrentTimestamp() + stream->idle_interval : NEVER};
+	if (lane_inherited_trouble() != NULL)
+		inherit_trouble(lane_inherited_trouble());
 	task_context = AllocSetContextCreate(CurrentMemoryContext, "task", ALLOCSET_DEFAULT_SIZES);
 }
 
@@ -375,7 +387,8 @@ tasks_run(const Stream *to_run, int lane)
 				perform(task);
 				ran_live_batch |= name == TASK_LIVE;
 			}
-			else if (name == TASK_LIVE && !live_has_work(intake->live))
+			else if (name == TASK_LIVE && !live_has_work(intake->live) &&
+					 intake->horizon.caught_up_to != 0)
 				note_success(task);
 			publish_state();
 		}
