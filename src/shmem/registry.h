@@ -54,13 +54,6 @@ typedef struct PartitionEnd
 	int64 end;
 } PartitionEnd;
 
-/* The event times of a lane's partitions, each being the greatest that is committed there. */
-typedef struct LaneTimes
-{
-	TimestampTz floor; /* the least among those with a backlog, or DT_NOEND */
-	TimestampTz peak;  /* the greatest of all, or DT_NOBEGIN */
-} LaneTimes;
-
 /* The place of one of a stream's workers, which outlasts the processes that take it. */
 typedef struct Lane
 {
@@ -75,10 +68,8 @@ typedef struct Lane
 	TimestampTz caught_up_to; /* 0 if unknown */
 	bool drained;			  /* for run_stream: it has reached the end that it first saw */
 	EventAddress open_transaction;
-	TimestampTz surveyed_at;
 	int end_count;
 	dsa_pointer ends; /* PartitionEnds */
-	LaneTimes times;
 } Lane;
 
 typedef struct SharedStream
