@@ -139,6 +139,32 @@ def test_cut_off_from_the_broker(db, own_broker, topic):
     db.wait_until("SELECT true FROM event_ingest.history WHERE kind = 'error' LIMIT 1")
 
 
+@pytest.mark.long
+def test_far_behind_it_is_still_known_how_far(db, topic):
+    db.execute("""
+        CREATE TABLE allowed AS SELECT 0 AS below;
+        CREATE FUNCTION allow(n bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+        BEGIN
+            IF n < (SELECT below FROM allowed) THEN RETURN true; END IF;
+            RAISE connection_failure;
+        END $$
+    """)
+    ledger.create_tables(db, topic)
+    # So short an sla has it ask the broker some 400 times while it is held up.
+    db.start_new_stream("s", ledger.INSERT + " WHERE allow(n)", sla="200 ms", max_batch_events=1)
+    db.wait_for("s")
+    with ledger.live_producer(topic, per_second=100):
+        began_at = now(db)
+        db.wait_until("SELECT now() > %s + interval '20 s'", [began_at])
+    db.execute("ALTER FOREIGN TABLE events ADD at timestamptz OPTIONS (metadata 'timestamp')")
+    blocked_at = db.value("SELECT at FROM events WHERE n = 500")
+
+    db.execute("UPDATE allowed SET below = 500")
+    nearly = blocked_at - timedelta(seconds=1.5)
+    db.wait_until("SELECT caught_up_to > %s FROM event_ingest.status", [nearly], timeout=30)
+    assert db.status("s")["caught_up_to"] < blocked_at + timedelta(seconds=1.5)
+
+
 def test_a_seek_takes_back_what_was_vouched_for(db, topic):
     topic.produce(ledger.numbered(0, 3))
     ledger.start(db, topic)

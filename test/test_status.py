@@ -179,6 +179,14 @@ def test_kafka_shows_the_lag_of_the_mirrored_group(db, kafka, make_topic):
     topic.produce(ledger.numbered(20, 23))
     wait_until(lambda: mirrored(chosen_group) == [10, 10], "the last mirror")
 
+    db.call("create_stream", "brief", ledger.INSERT)
+    db.execute("CALL event_ingest.run_stream('brief')")
+    wait_until(
+        lambda: mirrored(f"event_ingest.{db.name}.brief") == [12, 11],
+        "the batch's mirror",
+        timeout=15,
+    )
+
     table = kafka.tool("consumer.group.ConsumerGroupCommand", "--describe", "--group", chosen_group)
     rows = re.findall(rf"^{chosen_group} +{topic} +(\d+) +(\d+) +(\d+) +(\d+)", table, re.M)
     assert sorted(rows) == [("0", "10", "12", "2"), ("1", "10", "11", "1")], table

@@ -105,7 +105,7 @@ Datum
 event_ingest_live_breach(PG_FUNCTION_ARGS)
 {
 	const Stream *stream = watched_stream(fcinfo);
-	const Breach *breach = stream ? sla_unrecorded_breach(stream) : NULL;
+	const Breach *breach = stream ? sla_present_breach(stream) : NULL;
 
 	if (breach != NULL)
 		add_row(fcinfo, ARG_TIME(breach->began_at), ARG_TEXT(breach->cause));

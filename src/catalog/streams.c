@@ -19,7 +19,7 @@
 
 /* A row of stream_run counts only in the database and the catalog that it was written in. */
 #define SELECT_STREAMS                                                                             \
-	"SELECT d.*, d.tableoid AS catalog, r.*, p.caught_up_to, p.sla_breached,"                      \
+	"SELECT d.*, d.tableoid AS catalog, r.*, p.caught_up_to,"                                      \
 	"       event_ingest.group_of(d.name, d.group_id) AS effective_group_id"                       \
 	"  FROM event_ingest.stream_definition d"                                                      \
 	"  JOIN event_ingest.stream_progress p ON p.stream_id = d.id"                                  \
@@ -195,7 +195,6 @@ read_stream(QueryResult result, int row)
 	stream->draining = DatumGetBool(catalog_value(&result, row, "draining"));
 	stream->failure = read_failure(&result, row);
 	stream->caught_up_to = catalog_time(&result, row, "caught_up_to");
-	stream->sla_breached = DatumGetBool(catalog_value(&result, row, "sla_breached"));
 	return stream;
 }
 

@@ -48,7 +48,6 @@ typedef struct Stream
 	Reason *failure; /* NULL unless it has failed */
 
 	TimestampTz caught_up_to; /* as last saved, or DT_NOBEGIN */
-	bool sla_breached;
 } Stream;
 
 /* NULL if there is none.  Raises if an option is out of its range. */

@@ -9,7 +9,7 @@ COMMENT ON FUNCTION event_ingest.live_status IS 'Internal: what its workers say 
 
 CREATE FUNCTION event_ingest.live_breach(stream_id integer, OUT at timestamptz, OUT detail text)
     RETURNS SETOF record LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'event_ingest_live_breach';
-COMMENT ON FUNCTION event_ingest.live_breach IS 'Internal: a breach that is not yet in the history';
+COMMENT ON FUNCTION event_ingest.live_breach IS 'Internal: the breach of its SLA that a stream is in';
 
 CREATE FUNCTION event_ingest.live_partitions(
     stream_id integer, OUT topic text, OUT partition integer, OUT end_offset bigint, OUT pid integer
@@ -117,7 +117,8 @@ FROM event_ingest.visible_stream s,
 LATERAL (SELECT id, at, kind, detail, public_detail
          FROM event_ingest.stream_history WHERE stream_id = s.id
          UNION ALL
-         SELECT NULL, at, 'sla_breached', detail, NULL FROM event_ingest.live_breach(s.id)) h
+         SELECT NULL, at, 'sla_breached', detail, NULL FROM event_ingest.live_breach(s.id)
+         WHERE NOT (SELECT sla_breached FROM event_ingest.stream_progress WHERE stream_id = s.id)) h
 ORDER BY h.at, h.id;
 COMMENT ON VIEW event_ingest.history IS 'What has happened to each stream';
 

@@ -23,6 +23,32 @@ drop_checkpoint(Horizon *horizon, int index)
 	horizon->checkpoints = list_delete_nth_cell(horizon->checkpoints, index);
 }
 
+static TimestampTz
+checkpoint_time(const Horizon *horizon, int index)
+{
+	return ((const Checkpoint *) list_nth(horizon->checkpoints, index))->asked_at;
+}
+
+/* Staleness is overstated by the gap between two checkpoints, so the gaps are kept even. */
+static int
+most_dispensable(const Horizon *horizon)
+{
+	int64 least_gap = PG_INT64_MAX;
+	int choice = 1;
+
+	for (int i = 1; i < list_length(horizon->checkpoints) - 1; i++)
+	{
+		int64 gap = checkpoint_time(horizon, i + 1) - checkpoint_time(horizon, i - 1);
+
+		if (gap < least_gap)
+		{
+			least_gap = gap;
+			choice = i;
+		}
+	}
+	return choice;
+}
+
 void
 horizon_add_survey(Horizon *horizon, Live *live, const Survey *survey)
 {
@@ -46,10 +72,8 @@ horizon_add_survey(Horizon *horizon, Live *live, const Survey *survey)
 		}
 	}
 
-	/* Far behind, every other one will do. */
 	if (list_length(horizon->checkpoints) == MAX_CHECKPOINTS)
-		for (int i = MAX_CHECKPOINTS - 1; i > 0; i -= 2)
-			drop_checkpoint(horizon, i);
+		drop_checkpoint(horizon, most_dispensable(horizon));
 	horizon->checkpoints = lappend(horizon->checkpoints, checkpoint);
 	horizon->surveyed_at = survey->asked_at;
 	horizon->revision++;
@@ -72,7 +96,7 @@ horizon_update(Horizon *horizon, const Live *live)
 
 	while (horizon->checkpoints != NIL && is_reached(linitial(horizon->checkpoints), live))
 	{
-		horizon->caught_up_to = ((const Checkpoint *) linitial(horizon->checkpoints))->asked_at;
+		horizon->caught_up_to = checkpoint_time(horizon, 0);
 		drop_checkpoint(horizon, 0);
 	}
 	for (int i = 0; i < live->feed_count; i++)

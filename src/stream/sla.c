@@ -68,12 +68,12 @@ find_breach(const Stream *stream, const Standing *standing)
 }
 
 const Breach *
-sla_unrecorded_breach(const Stream *stream)
+sla_present_breach(const Stream *stream)
 {
 	Standing standing;
 
 	/* A standby hears nothing of an idle stream, and is sent the primary's history. */
-	if (stream->sla_breached || RecoveryInProgress())
+	if (RecoveryInProgress())
 		return NULL;
 	standing = sla_standing(stream, condition_caught_up_to(stream));
 	return find_breach(stream, &standing);

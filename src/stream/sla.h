@@ -30,9 +30,9 @@ typedef struct Breach
 
 /*
  * A stream that is stopped or stuck has nobody to write its history, so the view shows this in the
- * meantime.  NULL if there is no breach, or if it has been recorded.
+ * meantime.  NULL if there is none.
  */
-extern const Breach *sla_unrecorded_breach(const Stream *stream);
+extern const Breach *sla_present_breach(const Stream *stream);
 
 /* Adds a breach or a recovery to the history, if it is news.  The caller has locked the stream. */
 extern void sla_record(const Stream *stream, TimestampTz caught_up_to);
