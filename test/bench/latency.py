@@ -103,7 +103,7 @@ def _run(stage: Stage, rate: int, trigger: str, seconds: int) -> dict[str, list[
 def measure(stage: Stage, seconds: int, repeats: int) -> list[list[str]]:
     """Rows of medians under HEADINGS."""
     # Until its code is compiled, the broker's pauses would be all that is measured.
-    _run(stage, max(RATES), "0", seconds)
+    _run(stage, max(RATES), "0", 2 * seconds)
     rows = []
     for rate, trigger in itertools.product(RATES, TRIGGERS):
         label = f"{rate:,}, {trigger}"
