@@ -106,6 +106,56 @@ def test_a_template_copy_comes_up_stopped_and_a_renamed_database_goes_on(db, adm
         assert ledger.check(copy, topic) == published
 
 
+def test_a_hung_broker_holds_up_no_command(db, admin, own_cluster, own_broker, topic):
+    ledger.start(db, topic)
+    topic.produce(ledger.numbered(0, 10))
+    with Database.create(own_cluster, "doomed", own_broker.address) as doomed:
+        ledger.start(doomed, topic)
+        doomed.wait_for("s")
+    db.wait_for("s")
+    db.close()
+
+    own_broker.pause()
+    admin.execute("DROP DATABASE doomed")
+    admin.execute(f"CREATE DATABASE copy TEMPLATE {db.name}")
+    admin.wait_until(PROCESSES, ["worker"])
+    own_cluster.restart("fast")
+    own_broker.resume()
+    topic.produce(ledger.numbered(10, 20))
+    assert ledger.check(db, topic) == 20
+
+
+def test_workers_follow_the_settings_of_their_database_and_owner(db, admin, topic):
+    admin.execute(f"""
+        CREATE ROLE bystander;
+        ALTER DATABASE {db.name} SET default_transaction_isolation = serializable;
+        ALTER DATABASE {db.name} SET search_path = nowhere;
+        ALTER DATABASE {db.name} SET statement_timeout = 1
+    """)
+    ledger.create_tables(db, topic)
+    db.execute("""
+        ALTER TABLE landed ADD settings text
+            DEFAULT current_setting('work_mem') || ', ' || current_setting('transaction_isolation')
+    """)
+    db.start_new_stream("s", f"{ledger.INSERT}; SELECT pg_sleep(0.01)")
+    db.wait_for("s")
+    workers = db.worker_pids("s")
+    admin.execute("ALTER ROLE bystander SET work_mem = '1MB'")
+    admin.execute(f"BEGIN; ALTER DATABASE {db.name} SET work_mem = '1MB'; ROLLBACK")
+    db.wait_for("s")
+    assert db.worker_pids("s") == workers
+
+    admin.execute(f"ALTER DATABASE {db.name} SET default_transaction_read_only = on")
+    assert "read-only" in db.wait_for_state("s", "retrying")["reason"]
+    topic.produce(ledger.numbered(0, 10))
+    admin.execute(f"""
+        ALTER ROLE postgres IN DATABASE {db.name} SET default_transaction_read_only = off;
+        ALTER ROLE postgres IN DATABASE {db.name} SET work_mem = '7MB'
+    """)
+    assert ledger.check(db, topic) == 10
+    assert db.column("SELECT DISTINCT settings FROM landed") == ["7MB, read committed"]
+
+
 def test_twenty_streams_in_three_databases(own_cluster, kafka, make_topic):
     topic = make_topic(2)
     with contextlib.ExitStack() as stack:

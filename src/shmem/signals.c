@@ -19,6 +19,7 @@ typedef enum SignalKind
 {
 	SIGNAL_RESTART,
 	SIGNAL_POKE,
+	SIGNAL_RECONNECT,
 	SIGNAL_PROBE, /* the only one that is also sent on abort */
 } SignalKind;
 
@@ -26,6 +27,7 @@ typedef struct Signal
 {
 	SignalKind kind;
 	StreamKey key;
+	Oid owner; /* for SIGNAL_RECONNECT */
 } Signal;
 
 static List *pending;
@@ -59,6 +61,38 @@ poke(const StreamKey *key)
 }
 
 static void
+reconnect_workers(Oid database, Oid owner)
+{
+	const SharedStream *stream = NULL;
+
+	while ((stream = registry_next(stream)) != NULL)
+		if ((!OidIsValid(database) || stream->key.database == database) &&
+			(!OidIsValid(owner) || stream->owner == owner))
+			(void) registry_terminate_workers(stream);
+}
+
+static void
+deliver(const Signal *signal)
+{
+	switch (signal->kind)
+	{
+		case SIGNAL_RESTART:
+			dismiss_workers(&signal->key);
+			registry_note_change(signal->key.database);
+			break;
+		case SIGNAL_POKE:
+			poke(&signal->key);
+			break;
+		case SIGNAL_RECONNECT:
+			reconnect_workers(signal->key.database, signal->owner);
+			break;
+		case SIGNAL_PROBE:
+			registry_note_change(signal->key.database);
+			break;
+	}
+}
+
+static void
 send_pending(XactEvent event, void *arg)
 {
 	List *signals = pending;
@@ -78,24 +112,18 @@ send_pending(XactEvent event, void *arg)
 	{
 		const Signal *signal = lfirst(cell);
 
-		if (event == XACT_EVENT_ABORT && signal->kind != SIGNAL_PROBE)
-			continue;
-		if (signal->kind == SIGNAL_RESTART)
-			dismiss_workers(&signal->key);
-		if (signal->kind == SIGNAL_POKE)
-			poke(&signal->key);
-		else
-			registry_note_change(signal->key.database);
+		if (event == XACT_EVENT_COMMIT || signal->kind == SIGNAL_PROBE)
+			deliver(signal);
 	}
 	registry_unlock();
 }
 
 static void
-send_later(SignalKind kind, const StreamKey *key)
+send_later(Signal signal)
 {
 	static bool registered = false;
 	MemoryContext caller;
-	Signal *signal;
+	Signal *copy;
 
 	if (registry == NULL)
 		return;
@@ -105,28 +133,34 @@ send_later(SignalKind kind, const StreamKey *key)
 	registered = true;
 
 	caller = MemoryContextSwitchTo(TopTransactionContext);
-	signal = palloc(sizeof(Signal));
-	*signal = (Signal) {kind, *key};
-	pending = lappend(pending, signal);
+	copy = palloc(sizeof(Signal));
+	*copy = signal;
+	pending = lappend(pending, copy);
 	MemoryContextSwitchTo(caller);
 }
 
 void
 signals_restart_on_commit(const StreamKey *key)
 {
-	send_later(SIGNAL_RESTART, key);
+	send_later((Signal) {SIGNAL_RESTART, *key});
 }
 
 void
 signals_restart_all_on_commit(void)
 {
-	send_later(SIGNAL_RESTART, &(StreamKey) {MyDatabaseId, InvalidOid, ALL_STREAMS});
+	send_later((Signal) {SIGNAL_RESTART, {MyDatabaseId, InvalidOid, ALL_STREAMS}});
+}
+
+void
+signals_reconnect_on_commit(Oid database, Oid owner)
+{
+	send_later((Signal) {SIGNAL_RECONNECT, {database}, owner});
 }
 
 void
 signals_probe_afterwards(Oid database)
 {
-	send_later(SIGNAL_PROBE, &(StreamKey) {database, InvalidOid, ALL_STREAMS});
+	send_later((Signal) {SIGNAL_PROBE, {database}});
 }
 
 static bool
@@ -167,5 +201,5 @@ signals_poke(const StreamKey *key)
 void
 signals_poke_on_commit(const StreamKey *key)
 {
-	send_later(SIGNAL_POKE, key);
+	send_later((Signal) {SIGNAL_POKE, *key});
 }

@@ -13,6 +13,9 @@ extern void signals_restart_on_commit(const StreamKey *key);
 /* The same for every stream in this database. */
 extern void signals_restart_all_on_commit(void);
 
+/* On commit new workers replace those of that database and owner.  InvalidOid stands for any. */
+extern void signals_reconnect_on_commit(Oid database, Oid owner);
+
 /* However the transaction ends, the launcher then looks at the database. */
 extern void signals_probe_afterwards(Oid database);
 

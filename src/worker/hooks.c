@@ -6,6 +6,7 @@
 #include "catalog/objectaccess.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_database.h"
+#include "catalog/pg_db_role_setting.h"
 #include "catalog/pg_extension.h"
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
@@ -118,12 +119,16 @@ evict_for_drop(Oid database)
 
 /* These calls come after the checks of privileges. */
 static void
-watch_drops(ObjectAccessType access, Oid class, Oid object, int subobject, void *arg)
+watch_objects(ObjectAccessType access, Oid class, Oid object, int subobject, void *arg)
 {
 	if (previous_object_access)
 		previous_object_access(access, class, object, subobject, arg);
 	if (access == OAT_POST_CREATE && class == DatabaseRelationId)
 		signals_probe_afterwards(object); /* its template may have had streams */
+
+	/* A worker would otherwise keep the settings that it connected with, even one that halts it. */
+	if (access == OAT_POST_ALTER && class == DbRoleSettingRelationId)
+		signals_reconnect_on_commit(object, ((const ObjectAccessPostAlter *) arg)->auxiliary_id);
 	if (access != OAT_DROP)
 		return;
 	if (class == DatabaseRelationId)
@@ -226,7 +231,7 @@ void
 hooks_install(void)
 {
 	previous_object_access = object_access_hook;
-	object_access_hook = watch_drops;
+	object_access_hook = watch_objects;
 	previous_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
 	ProcessUtility_hook = watch_utility;
 }
