@@ -81,6 +81,7 @@ def test_a_lagging_standby_shows_the_views_and_carries_on(
             assert filled >= {f"event_ingest.{view}" for view in stored}
             assert copy.status("s")["state"] == "stopped"
             assert "standby" in copy.status("s")["reason"]
+            assert copy.value("SELECT n FROM events WHERE partition = 0 AND kafka_offset = 1") == 3
             copy.wait_until("SELECT event_ingest.watermark('s')")
             with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
                 copy.call("stop_stream", "s")

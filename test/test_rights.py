@@ -282,6 +282,31 @@ def test_default_privileges_do_not_open_the_catalog(db):
     assert db.query(privileges) == intended
 
 
+@pytest.mark.conda
+def test_a_subscription_cannot_write_a_stream(make_cluster, conda_installation):
+    cluster = make_cluster({"wal_level": "logical"}, installation=conda_installation(18))
+    with Database.create(cluster, "source") as source, Database.create(cluster, "shop") as shop:
+        source.execute("CREATE PUBLICATION streams FOR TABLE event_ingest.stream_definition")
+        source.execute("SELECT pg_create_logical_replication_slot('streams', 'pgoutput')")
+        shop.execute("""
+            CREATE ROLE etl SUPERUSER LOGIN IN ROLE pg_write_all_data, pg_create_subscription;
+            SET ROLE etl
+        """)
+        shop.execute(
+            "CREATE SUBSCRIPTION streams CONNECTION %s PUBLICATION streams WITH (run_as_owner,"
+            " disable_on_error, create_slot = false, copy_data = false, password_required = false)",
+            [source.dsn],
+        )
+        shop.execute("RESET ROLE; ALTER ROLE etl NOSUPERUSER")
+        source.execute(
+            "INSERT INTO event_ingest.stream_definition (name, owner, query)"
+            " VALUES ('planted', 'postgres', 'SELECT')"
+        )
+        shop.wait_until("SELECT NOT subenabled FROM pg_subscription", timeout=20)
+        assert "Use the functions in schema event_ingest" in cluster.log()
+        assert shop.query("TABLE event_ingest.stream_definition") == []
+
+
 def test_only_who_may_drop_or_copy_a_database_can_disturb_its_workers(db, alice, topic, cluster):
     db.start_new_stream("s", ledger.INSERT)
     db.execute("ALTER ROLE alice CREATEDB")
