@@ -2,6 +2,7 @@
 
 import random
 
+import psycopg.errors
 import pytest
 
 from harness import ledger
@@ -166,6 +167,22 @@ def test_an_event_that_fails_only_once_alone_is_not_rejected(db, topic):
     assert (landed(db), rejected(db)) == ([0], [])
 
 
+@pytest.mark.parametrize("code", ["22000", "0A000"])
+def test_trouble_that_ends_at_any_step_of_the_search_rejects_nothing(db, topic, code):
+    ledger.create_tables(db, topic)
+    db.execute(f"""
+        CREATE SEQUENCE runs MINVALUE -100;
+        CREATE PROCEDURE gate() LANGUAGE plpgsql AS $$
+            BEGIN IF nextval('runs') < 0 THEN RAISE SQLSTATE '{code}'; END IF; END $$
+    """)
+    db.start_new_stream("s", f"{ledger.INSERT}; CALL gate()")
+    for failures in range(1, 6):
+        db.execute("SELECT setval('runs', %s, false)", [-failures])
+        topic.produce(ledger.numbered(0, 3))
+        db.wait_for("s")
+    assert (len(landed(db)), rejected(db)) == (15, [])
+
+
 @pytest.mark.parametrize(
     ("query", "text"),
     [
@@ -212,15 +229,16 @@ def test_an_empty_batch_that_fails_otherwise_excuses_no_event_and_leaves_nothing
     assert db.column("SELECT size FROM runs") == [1, 1, 1]
 
 
-def test_a_doubtful_error_waits_until_a_later_event_has_written_something(db, topic):
+@pytest.mark.parametrize("size", [1, 1000])
+def test_a_doubtful_error_waits_until_a_later_event_has_written_something(db, topic, size):
     topic.produce(ledger.numbered(0, 3))
     ledger.create_tables(db, topic)
     on_each_row(db, "IF NEW.n = 2 THEN RAISE feature_not_supported; END IF")
-    db.start_new_stream("s", f"{ledger.INSERT} WHERE n >= 0")
+    db.start_new_stream("s", f"{ledger.INSERT} WHERE n >= 0", max_batch_events=size)
     assert wait_for_reason(db, "offset 2;")["state"] == "retrying"
 
     topic.produce([{"n": -1}, b"{"])
-    with pytest.raises(Exception, match="timed out"):
+    with pytest.raises(psycopg.errors.QueryCanceled, match="timed out"):
         db.wait_for("s", "500 ms")
     assert rejected(db) == []
 

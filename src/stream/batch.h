@@ -53,7 +53,8 @@ struct Batch
 	BatchKind kind;
 	Message *messages;
 	int count;
-	int done; /* the messages before this one are committed */
+	int done;		/* the messages before this one are committed */
+	int least_full; /* messages, whatever the options say, while a verdict needs later events */
 	TimestampTz started_at;
 
 	/* In the slice's transaction, behind the fence. */

@@ -25,7 +25,7 @@ typedef struct Search
 	int failing_end;
 	int suspect; /* or -1 */
 	int sqlstate;
-	int strikes; /* failures of the first message alone */
+	int accused; /* has failed alone, and no excuse was found; or -1 */
 	int largest_success;
 } Search;
 
@@ -71,7 +71,7 @@ choose_end(const Search *search)
 static void
 end_search(Search *search)
 {
-	*search = (Search) {search->batch, search->decoded, .suspect = -1};
+	*search = (Search) {search->batch, search->decoded, .suspect = -1, .accused = -1};
 }
 
 static void
@@ -89,7 +89,8 @@ note_success(Search *search, const Slice *slice)
 	int size = slice->to - slice->from;
 
 	pace->since_culprit += size;
-	search->strikes = 0;
+	search->accused = -1;
+	search->batch->least_full = 0;
 	if (search->failing_end == 0)
 	{
 		if (size >= pace->ceiling)
@@ -133,15 +134,23 @@ give_up(Search *search, const Attempt *attempt)
 	ReThrowError(attempt->error);
 }
 
+/* This comes between the two failures, or trouble that ended just now would leave no excuse. */
 static void
-judge(Search *search, const Attempt *attempt, int message)
+accuse(Search *search, const Attempt *attempt, int message)
 {
-	Pace *pace = &search->batch->pace;
 	const Attempt *obstacle = verdict_acquit(search->batch, attempt, message);
 
 	if (obstacle != NULL)
 		give_up(search, obstacle);
-	decoded_reject(search->decoded, message, attempt->error);
+	search->accused = message;
+}
+
+static void
+convict(Search *search, const Attempt *attempt)
+{
+	Pace *pace = &search->batch->pace;
+
+	decoded_reject(search->decoded, search->accused, attempt->error);
 
 	/* What precedes a bad event in its slice is done twice, so expect the next at this distance. */
 	pace->limit = (int) Min(Max(2 * pace->since_culprit, LEAST_LIMIT_AFTER_CULPRIT), pace->ceiling);
@@ -153,15 +162,18 @@ static void
 note_failure(Search *search, const Attempt *attempt)
 {
 	int first = first_not_rejected(search);
+	bool alone = attempt->slice.to == first + 1;
 	bool suspect_misled = attempt->slice.to == search->suspect;
 
 	if (!verdict_may_be_an_event(attempt))
 		give_up(search, attempt);
-	if (attempt->slice.to - first == 1 && ++search->strikes == 2)
+	if (alone && search->accused == first)
 	{
-		judge(search, attempt, first);
+		convict(search, attempt);
 		return;
 	}
+	if (alone)
+		accuse(search, attempt, first);
 	search->suspect = suspect_misled ? -1 : attempt->suspect;
 	search->failing_end = search->suspect >= 0 ? search->suspect + 1 : attempt->slice.to;
 	search->sqlstate = attempt->error->sqlerrcode;
@@ -189,7 +201,7 @@ recheck_held(Search *search)
 void
 isolate_run(Batch *batch)
 {
-	Search search = {batch, decoded_create(), .suspect = -1};
+	Search search = {batch, decoded_create(), .suspect = -1, .accused = -1};
 
 	batch->started_at = GetCurrentTimestamp();
 	recheck_held(&search);

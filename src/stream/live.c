@@ -212,7 +212,9 @@ live_is_full(const Live *live)
 {
 	const Stream *stream = live->batch.stream;
 
-	return live->batch.count >= stream->max_batch_events || live->bytes >= stream->max_batch_bytes;
+	return live->batch.count >= live->batch.least_full &&
+		   (live->batch.count >= stream->max_batch_events ||
+			live->bytes >= stream->max_batch_bytes);
 }
 
 static void

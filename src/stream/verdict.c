@@ -112,6 +112,8 @@ ask_later_events(Batch *batch, const Attempt *attempt, int message)
 	int succeeded = 0;
 	int failed = 0;
 
+	batch->least_full = 1 + ENOUGH_WITNESSES;
+
 	/* From the newest back, at even steps: those nearest the accused are likeliest to be older. */
 	for (int i = 0; i < asked && succeeded + failed < ENOUGH_WITNESSES; i++)
 	{

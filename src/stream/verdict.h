@@ -10,8 +10,8 @@
 extern bool verdict_may_be_an_event(const Attempt *attempt);
 
 /*
- * Judges a message that has failed alone, twice.  Returns NULL if it is to blame, and otherwise the
- * attempt whose error stands in the stream's way.
+ * Looks for an excuse for a message that has failed alone.  Returns NULL if there is none, and
+ * otherwise the attempt whose error stands in the stream's way.
  */
 extern const Attempt *verdict_acquit(Batch *batch, const Attempt *attempt, int message);
 
