@@ -188,3 +188,16 @@ def test_a_stream_stops_while_the_registry_hangs(db, registry, topic):
         assert db.column("SELECT detail FROM event_ingest.history WHERE kind = 'error'") == []
     finally:
         over.set()
+
+
+@pytest.mark.long
+def test_a_request_that_hangs_is_given_up_and_made_again(db, registry, topic):
+    over = threading.Event()
+    topic.produce([registry.writer(SCHEMA)({"n": 1})])
+    registry.fault = lambda _: over.wait() and None
+    try:
+        start(db, topic)
+        wait_for_reason(db, "Timeout was reached")
+    finally:
+        over.set()
+    assert numbers(db) == [1]

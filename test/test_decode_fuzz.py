@@ -76,6 +76,14 @@ CHANGE_SCHEMA = [
     for column, (name, _) in CHANGE_FIELDS.items()
 ]
 
+TIMES = {
+    "go timestamptz": "2027-01-02 03:04:05.5 +0100 CET m=+0.1",
+    "java date": "Jan 2, 2027, 3:04:05.5\u202fPM",
+    "clock time": "3:04:05 PM",
+    "zoned timetz": "03:04:05 GMT+2",
+    "span interval": "-1.02:03:04.5",
+}
+
 TABLES = {
     "plain": (COLUMNS, "", EVENT),
     "replace": (COLUMNS, ", invalid_text 'replace'", EVENT),
@@ -84,6 +92,7 @@ TABLES = {
         ", rows '$.records[*]'",
         {"records": [{"n": 1}, {"N": "2", "x": [{}]}], "tag": "t"},
     ),
+    "times": (", ".join(TIMES), "", {column.split()[0]: text for column, text in TIMES.items()}),
     "connect": (WRAPPED_COLUMNS, ", envelope 'connect'", WRAPPED),
     "debezium": (
         CHANGE_COLUMNS,
