@@ -116,9 +116,13 @@ def test_a_hung_broker_holds_up_nobody(db, own_cluster, own_broker, topic):
     # It would have complained, had it waited for its request to time out.
     assert 'stream "stopped" is retrying' not in own_cluster.log()
     leaves("dropped", "drop_stream")
-    own_cluster.restart()
 
+    # The client that is given up on has a commit of mirrored offsets outstanding.
     wait_for_reason(db, "retrying", "no answer from the brokers")
+    worker = psutil.Process(*db.worker_pids("s"))
+    assert worker.cpu_percent(interval=3) < 15
+
+    own_cluster.restart()
     own_broker.resume()
     topic.produce(numbered(10, 20))
     assert ledger.check(db, topic) == 20

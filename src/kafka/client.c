@@ -115,8 +115,10 @@ destroy_client(void *arg)
 		rd_kafka_topic_destroy(client->topics->elems[i].opaque);
 	rd_kafka_topic_partition_list_destroy(client->started);
 	rd_kafka_topic_partition_list_destroy(client->topics);
+
+	/* With NO_CONSUMER_CLOSE it would spin, not sleep, for as long as a commit is outstanding. */
 	if (client->handle != NULL)
-		rd_kafka_destroy_flags(client->handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+		rd_kafka_destroy(client->handle);
 	close(client->wake_pipe[0]);
 	close(client->wake_pipe[1]);
 	free(client);
