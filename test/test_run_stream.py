@@ -5,18 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
+from harness.gate import GATE, open_gate, wait_until_held
 from harness.wait import wait_until
 
-# An event with `hold` keeps its batch open for as long as the table `gate` is empty.
-TABLES = """
+TABLES = f"""
 CREATE FOREIGN TABLE events (n int, hold boolean) SERVER bus OPTIONS (topic %s);
 CREATE TABLE landed (n int CHECK (n >= 0));
-CREATE TABLE gate ();
-CREATE FUNCTION pass(hold boolean) RETURNS boolean LANGUAGE plpgsql AS $$
-BEGIN
-    WHILE hold AND NOT EXISTS (SELECT FROM gate) LOOP PERFORM pg_sleep(0.02); END LOOP;
-    RETURN true;
-END $$;
+{GATE}
 """
 RUN = "CALL event_ingest.run_stream('s')"
 
@@ -30,13 +25,6 @@ def create(db, topic, **options):
 
 def landed(db):
     return db.column("SELECT n FROM landed ORDER BY n")
-
-
-def wait_until_held(db):
-    db.wait_until(
-        "SELECT count(*) > 0 FROM pg_stat_activity"
-        " WHERE datname = current_database() AND wait_event = 'PgSleep'"
-    )
 
 
 def assert_ends_stopped(db):
@@ -89,7 +77,7 @@ def test_it_reports_progress_and_leaves_what_comes_later(db, topic):
             with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="not stopped"):
                 db.execute(RUN)
         finally:
-            db.execute("INSERT INTO gate DEFAULT VALUES")
+            open_gate(db)
         call.result()
     assert landed(db) == [0, 1, 2]
 
@@ -115,7 +103,7 @@ def test_an_interrupted_call_leaves_the_stream_stopped(db, topic, interruption):
         assert isinstance(call.exception(), psycopg.OperationalError)
     assert db.status("s")["state"] == "stopped"
 
-    db.execute("INSERT INTO gate DEFAULT VALUES")
+    open_gate(db)
     assert_ends_stopped(db)
     assert landed(db) == [0]
     db.execute(RUN)

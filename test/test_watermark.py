@@ -5,22 +5,17 @@ from datetime import datetime, timedelta, timezone
 import psycopg
 import pytest
 
+from harness.gate import GATE, open_gate
 from harness.kafka import Message
 from harness.ledger import live_producer
 
 NOON = datetime(2020, 1, 1, 12, tzinfo=timezone.utc)
 MINUTE = timedelta(minutes=1)
 
-# An event with `hold` keeps its batch open for as long as the table `gate` is empty.
-TABLES = """
+TABLES = f"""
 CREATE FOREIGN TABLE events (n int, at timestamptz, hold boolean) SERVER bus OPTIONS (topic %s);
 CREATE TABLE landed (n int, at timestamptz, seen timestamptz);
-CREATE TABLE gate ();
-CREATE FUNCTION pass(hold boolean) RETURNS boolean LANGUAGE plpgsql AS $$
-BEGIN
-    WHILE hold AND NOT EXISTS (SELECT FROM gate) LOOP PERFORM pg_sleep(0.02); END LOOP;
-    RETURN true;
-END $$;
+{GATE}
 """
 INSERT = "INSERT INTO landed SELECT n, at, event_ingest.watermark('s') FROM events WHERE pass(hold)"
 
@@ -110,7 +105,8 @@ def test_a_partition_with_a_backlog_holds_it_back_even_from_the_clock(db, make_t
     db.wait_until("SELECT count(*) >= 25 FROM event_ingest.batches WHERE events = 0")
     assert watermark(db) == NOON + 1.5 * MINUTE
 
-    released = db.value("INSERT INTO gate DEFAULT VALUES RETURNING now()")
+    released = db.value("SELECT now()")
+    open_gate(db)
     db.wait_until("SELECT event_ingest.watermark('s') > %s - interval '30 s'", [released])
     assert db.value("SELECT event_ingest.watermark('s') <= now() - interval '30 s'")
 
