@@ -1,5 +1,8 @@
 """A worker's memory does not grow with the events that it loads, rejects and replays."""
 
+from itertools import pairwise
+from statistics import median_low
+
 import psutil
 import pytest
 
@@ -51,5 +54,7 @@ def test_memory_is_flat(db, make_topic, rounds):
     assert status["events"] == rounds * ROUND + rounds - 1
     assert status["dead_letters"] == rounds * REJECTS_PER_ROUND
     assert db.worker_pids("s") == [worker.pid]
-    assert min(contexts[-2:]) - max(contexts[:2]) < 50_000
+    # A leak shows in every round, and a cache that is filled in one.
+    assert median_low(after - before for before, after in pairwise(contexts)) < 5000
+    assert contexts[-1] - contexts[0] < 1_000_000
     assert private[-1] - private[0] < 30_000_000
