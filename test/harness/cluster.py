@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import shutil
 import signal
 import subprocess
@@ -82,6 +83,16 @@ class Cluster:
             conf.writelines(f"{name} = {_quote(value)}\n" for name, value in settings.items())
         if self.running:
             os.kill(self.pid, signal.SIGHUP)
+
+    def open_to_loopback(self) -> str:
+        """Java needs TCP, which other users can reach too. Returns the superuser's new password."""
+        password = secrets.token_hex()
+        self.psql(f"ALTER ROLE postgres PASSWORD '{password}'")
+        rules = "local all all trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
+        (self.data / "pg_hba.conf").write_text(rules)
+        self.configure({"listen_addresses": "127.0.0.1"})
+        self.restart()
+        return password
 
     @property
     def running(self) -> bool:
