@@ -97,6 +97,13 @@ guards_check_plan(const PlannedStmt *statement)
 		check_limits(statement, lfirst(cell), false);
 }
 
+/* An extension, such as TimescaleDB, may have wrapped the writer in a node of its own. */
+static PlanState *
+unwrap_writer(PlanState *node)
+{
+	return IsA(node, CustomScanState) ? linitial(((CustomScanState *) node)->custom_ps) : node;
+}
+
 static void
 start_executor(QueryDesc *query, int flags)
 {
@@ -112,12 +119,15 @@ start_executor(QueryDesc *query, int flags)
 	/* The executor does not count what a WITH clause writes, unless asked as EXPLAIN asks. */
 	foreach (cell, query->estate->es_auxmodifytables)
 	{
-		PlanState *writer = lfirst(cell);
+		PlanState *writer = unwrap_writer(lfirst(cell));
 
 		if (writer->instrument != NULL)
 			continue;
 		writer->instrument = InstrAlloc(1, INSTRUMENT_ROWS, false);
 		outerPlanState(writer)->instrument = InstrAlloc(1, INSTRUMENT_ROWS, false);
+
+		/* A wrapper may set up the writer's real input only when it first runs. */
+		query->estate->es_instrument |= INSTRUMENT_ROWS;
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -130,7 +140,7 @@ count_written(const QueryDesc *query)
 
 	foreach (cell, query->estate->es_auxmodifytables)
 	{
-		const PlanState *writer = lfirst(cell);
+		const PlanState *writer = unwrap_writer(lfirst(cell));
 		bool skips_conflicts =
 			castNode(ModifyTable, writer->plan)->onConflictAction == ONCONFLICT_NOTHING;
 
