@@ -1,5 +1,7 @@
 /*
  * The guards look at plans, not queries, so that views and inlined functions hide nothing.
+ *
+ * Citus leaves of a plan only one opaque node and the range table, and then the guards go by that.
  */
 #include "postgres.h"
 
@@ -19,6 +21,18 @@ static ExecutorStart_hook_type previous_start;
 static ExecutorEnd_hook_type previous_end;
 static bool guarding;
 static int64 rows_written;
+static int opaque_writes_running;
+
+static bool
+is_opaque(const PlannedStmt *statement, const Plan *plan)
+{
+	const CustomScan *custom = (const CustomScan *) plan;
+
+	return plan != NULL && IsA(plan, CustomScan) && custom->custom_plans == NIL &&
+		   plan->lefttree == NULL &&
+		   (custom->scan.scanrelid == 0 ||
+			rt_fetch(custom->scan.scanrelid, statement->rtable)->rtekind != RTE_RELATION);
+}
 
 static void
 check_target(Oid relid)
@@ -57,6 +71,17 @@ inputs_of(const PlannedStmt *statement, const Plan *plan)
 	}
 }
 
+static void
+check_limited(const RangeTblEntry *entry)
+{
+	if (entry->rtekind == RTE_RELATION && topic_table_is(entry->relid))
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("a stream cannot have LIMIT or OFFSET over topic table \"%s\"",
+					   get_rel_name(entry->relid)),
+				errdetail("The events of each batch that it left out would be lost."),
+				errhint("Remove it. The option max_batch_events bounds a batch."));
+}
+
 /* Above an aggregate a LIMIT is allowed, since every event has had its say. */
 static void
 check_limits(const PlannedStmt *statement, const Plan *plan, bool limited)
@@ -67,16 +92,10 @@ check_limits(const PlannedStmt *statement, const Plan *plan, bool limited)
 		return;
 	check_stack_depth();
 	if (limited && IsA(plan, ForeignScan) && ((const Scan *) plan)->scanrelid > 0)
-	{
-		Oid relid = rt_fetch(((const Scan *) plan)->scanrelid, statement->rtable)->relid;
-
-		if (topic_table_is(relid))
-			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-					errmsg("a stream cannot have LIMIT or OFFSET over topic table \"%s\"",
-						   get_rel_name(relid)),
-					errdetail("The events of each batch that it left out would be lost."),
-					errhint("Remove it. The option max_batch_events bounds a batch."));
-	}
+		check_limited(rt_fetch(((const Scan *) plan)->scanrelid, statement->rtable));
+	if (limited && is_opaque(statement, plan))
+		foreach (cell, statement->rtable)
+			check_limited(lfirst(cell));
 	if (IsA(plan, Limit))
 		limited = true;
 	else if (IsA(plan, Agg) && contain_aggs_of_level((Node *) plan->targetlist, 0))
@@ -92,6 +111,14 @@ guards_check_plan(const PlannedStmt *statement)
 
 	foreach (cell, statement->resultRelations)
 		check_target(rt_fetch(lfirst_int(cell), statement->rtable)->relid);
+	if (is_opaque(statement, statement->planTree))
+		foreach (cell, statement->rtable)
+		{
+			const RangeTblEntry *entry = lfirst(cell);
+
+			if (entry->rtekind == RTE_RELATION && entry->rellockmode == RowExclusiveLock)
+				check_target(entry->relid);
+		}
 	check_limits(statement, statement->planTree, false);
 	foreach (cell, statement->subplans)
 		check_limits(statement, lfirst(cell), false);
@@ -102,6 +129,30 @@ static PlanState *
 unwrap_writer(PlanState *node)
 {
 	return IsA(node, CustomScanState) ? linitial(((CustomScanState *) node)->custom_ps) : node;
+}
+
+static bool
+is_opaque_write(const QueryDesc *query)
+{
+	return query->operation != CMD_SELECT &&
+		   is_opaque(query->plannedstmt, query->plannedstmt->planTree);
+}
+
+static void
+end_opaque_write(void *arg)
+{
+	opaque_writes_running--;
+}
+
+/* Its memory goes whether it succeeds or fails. */
+static void
+begin_opaque_write(MemoryContext memory)
+{
+	MemoryContextCallback *callback = MemoryContextAllocZero(memory, sizeof(MemoryContextCallback));
+
+	callback->func = end_opaque_write;
+	MemoryContextRegisterResetCallback(memory, callback);
+	opaque_writes_running++;
 }
 
 static void
@@ -115,6 +166,8 @@ start_executor(QueryDesc *query, int flags)
 		return;
 	caller = MemoryContextSwitchTo(query->estate->es_query_cxt);
 	guards_check_plan(query->plannedstmt);
+	if (is_opaque_write(query))
+		begin_opaque_write(query->estate->es_query_cxt);
 
 	/* The executor does not count what a WITH clause writes, unless asked as EXPLAIN asks. */
 	foreach (cell, query->estate->es_auxmodifytables)
@@ -138,6 +191,9 @@ count_written(const QueryDesc *query)
 	double count = query->operation == CMD_SELECT ? 0 : (double) query->estate->es_processed;
 	ListCell *cell;
 
+	/* An opaque write reports the rows of the statements that it runs on local shards. */
+	if (opaque_writes_running > 0 && !is_opaque_write(query))
+		return 0;
 	foreach (cell, query->estate->es_auxmodifytables)
 	{
 		const PlanState *writer = unwrap_writer(lfirst(cell));

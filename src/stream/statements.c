@@ -53,12 +53,25 @@ check_kind(Node *statement)
 			errhint("It runs INSERT, UPDATE, DELETE, MERGE, SELECT and CALL."));
 }
 
+/* Citus does not list a plan's relations, but keeps them in its range table. */
+static List *
+relations_of(const PlannedStmt *plan)
+{
+	List *relations = list_copy(plan->relationOids);
+	ListCell *cell;
+
+	foreach (cell, plan->rtable)
+		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_RELATION)
+			relations = list_append_unique_oid(relations, lfirst_node(RangeTblEntry, cell)->relid);
+	return relations;
+}
+
 static Oid
 check_relations(const PlannedStmt *plan, Oid source)
 {
 	ListCell *cell;
 
-	foreach (cell, plan->relationOids)
+	foreach (cell, relations_of(plan))
 	{
 		Oid relid = lfirst_oid(cell);
 
