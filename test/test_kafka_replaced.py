@@ -60,6 +60,20 @@ def test_a_recreated_topic_when_the_stream_had_read_nothing(db, topic):
     assert landed(db) == []
 
 
+def test_a_worker_whose_partition_was_empty_takes_nothing_from_the_new_log(db, make_topic):
+    topic = make_topic(4)
+    topic.produce([{"n": 0}])
+    ledger.start(db, topic, workers=4)
+    db.wait_for("s")
+
+    # The others do not need the one worker that had read something to tell them.
+    with frozen(db, partition=0):
+        topic.recreate().produce(numbered(100, 120))
+        wait_for_reason(db, "failed", REPLACED)
+    accept_new_log(db)
+    assert landed(db) == [0, *range(100, 120)]
+
+
 def test_a_recreated_topic_with_a_marker_where_the_last_message_was(db, topic):
     topic.transact(topic.transactional_producer(), numbered(0, 4))
     ledger.start(db, topic)

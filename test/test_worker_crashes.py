@@ -62,10 +62,10 @@ def test_the_message_is_found_and_can_be_skipped(db, own_cluster, topic, make_to
     crashes = own_cluster.log().count(CRASH)
     db.call("replay_dead_letters", "s")
     assert "while replaying a dead letter" in wait_for_failure(db, crashes)
-    db.execute("""UPDATE event_ingest.dead_letters SET value = '{"n": 60}'""")
+    db.call("skip_event", "s")
     db.call("start_stream", "s")
-    db.wait_for("s")
-    assert landed(db) == [*range(61)]
+    assert ledger.check(db, topic) == 61
+    assert landed(db) == [*range(60)]
 
 
 def test_progress_in_another_partition_is_no_excuse(db, own_cluster, make_topic):

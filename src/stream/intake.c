@@ -159,11 +159,34 @@ connect_to_brokers(Intake *intake)
 	MemoryContextSwitchTo(caller);
 }
 
+/* A partition of which nothing was read can be judged only by its fellows, in whichever lane. */
+static Positions
+fellow_positions(const Intake *intake)
+{
+	const Live *live = intake->live;
+	MemoryContext caller = CurrentMemoryContext;
+	Positions stored = {0};
+	bool needed = false;
+
+	for (int i = 0; i < live->feed_count; i++)
+		needed |= live->feeds[i].position.fingerprint.offset == NO_FINGERPRINT;
+	if (!needed || intake->stream->workers == 1)
+		return stored;
+	session_begin(intake->stream);
+	MemoryContextSwitchTo(caller);
+	stored = offsets_load(intake->stream);
+	session_commit();
+	return stored;
+}
+
 /* Where nothing has been committed yet, the batch's first message has to stand in. */
 static Positions
-positions_to_verify(const Live *live)
+positions_to_verify(const Intake *intake)
 {
-	Positions all = {live->feed_count, palloc(live->feed_count * sizeof(Position))};
+	const Live *live = intake->live;
+	Positions fellows = fellow_positions(intake);
+	Positions all = {live->feed_count,
+					 palloc((live->feed_count + fellows.count) * sizeof(Position))};
 	Positions marked = {0, all.items};
 
 	for (int i = 0; i < all.count; i++)
@@ -172,6 +195,9 @@ positions_to_verify(const Live *live)
 		if (all.items[live->feed_of[i]].fingerprint.offset == NO_FINGERPRINT)
 			all.items[live->feed_of[i]].fingerprint =
 				positions_fingerprint(&live->batch.messages[i]);
+	for (int i = 0; i < fellows.count; i++)
+		if (!is_mine(intake, fellows.items[i].topic, fellows.items[i].partition))
+			all.items[all.count++] = fellows.items[i];
 	for (int i = 0; i < all.count; i++)
 		if (all.items[i].fingerprint.offset != NO_FINGERPRINT)
 			marked.items[marked.count++] = all.items[i];
@@ -194,7 +220,7 @@ verify_logs(Intake *intake)
 		return;
 	context = AllocSetContextCreate(CurrentMemoryContext, "verification", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(context);
-	positions = positions_to_verify(intake->live);
+	positions = positions_to_verify(intake);
 	if (positions.count > 0)
 	{
 		KafkaClient *client = kafka_client_open(intake->table->server, KAFKA_PEEK, NULL);

@@ -1,11 +1,11 @@
 """Watching a stream that is in trouble."""
 
-import os
 import re
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import psutil
 
 from harness.database import Database
 from harness.kafka import Topic
@@ -50,14 +50,26 @@ def landed(db: Database) -> list[int]:
 
 
 @contextmanager
-def frozen(db: Database, stream: str = "s") -> Iterator[None]:
-    """Suspends the stream's only worker, which so sees nothing of what the block does to Kafka."""
-    (pid,) = db.worker_pids(stream)
-    os.kill(pid, signal.SIGSTOP)
+def frozen(db: Database, partition: int = 0) -> Iterator[None]:
+    """Suspends a partition's worker, which so sees nothing of what the block does to Kafka."""
+    query = "SELECT pid FROM event_ingest.partitions WHERE partition = %s"
+    worker = psutil.Process(db.wait_until(query, [partition]))
+    asleep = """SELECT wait_event_type = 'Extension' AND xact_start IS NULL
+                FROM pg_stat_activity WHERE pid = %s"""
+
+    # Anywhere else it might hold a lock that the block needs.
+    def suspend_in_its_sleep() -> bool:
+        worker.resume()
+        db.wait_until(asleep, [worker.pid])
+        worker.suspend()
+        wait_until(lambda: worker.status() == psutil.STATUS_STOPPED, "the worker to stop")
+        return bool(db.value(asleep, [worker.pid]))
+
     try:
+        wait_until(suspend_in_its_sleep, "the worker to be suspended")
         yield
     finally:
-        os.kill(pid, signal.SIGCONT)
+        worker.resume()
 
 
 @contextmanager
