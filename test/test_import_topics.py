@@ -74,7 +74,8 @@ def test_it_is_plain_ddl_to_roles_functions_and_event_triggers(db, topic):
         CREATE ROLE importer LOGIN;
         CREATE SCHEMA "its ""own" AUTHORIZATION importer;
         CREATE FUNCTION import() RETURNS void LANGUAGE plpgsql AS $$ BEGIN
-            IMPORT FOREIGN SCHEMA kafka LIMIT TO ("{topic}") FROM SERVER "the ""bus" INTO "its ""own";
+            IMPORT FOREIGN SCHEMA kafka LIMIT TO ("{topic}")
+            FROM SERVER "the ""bus" INTO "its ""own";
         END $$;
         CREATE FUNCTION tell() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
             RAISE NOTICE '% %', tg_tag, (SELECT count(*) FROM pg_event_trigger_ddl_commands()

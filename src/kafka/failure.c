@@ -24,7 +24,7 @@
 static bool
 last_error_says(const KafkaClient *client, const char *words)
 {
-	return strstr(client->last_error_text, words) != NULL;
+	return client->last_error && strstr(client->last_error_text, words) != NULL;
 }
 
 void
@@ -38,6 +38,14 @@ kafka_client_check_silence(KafkaClient *client, TimestampTz since)
 			client->last_error == RD_KAFKA_RESP_ERR__AUTHENTICATION ? 0 : ALL_DOWN_PATIENCE_MS;
 	if (TimestampDifferenceExceeds(since, GetCurrentTimestamp(), patience))
 		kafka_client_raise(client, RD_KAFKA_RESP_ERR__TIMED_OUT, NULL);
+}
+
+void
+kafka_client_note_answer(KafkaClient *client)
+{
+	rd_kafka_poll(client->handle, 0);
+	client->all_brokers_down = false;
+	client->has_answered = true;
 }
 
 void
@@ -105,29 +113,44 @@ raise_tls_failure(KafkaClient *client)
 			errdetail_internal("%s", printable(client->last_error_text)), errhint("%s", remedy));
 }
 
+/* Recent releases of librdkafka do not count it as an error when a broker hangs up. */
+static int
+errdetail_silence(KafkaClient *client)
+{
+	if (client->last_error)
+		return errdetail_internal("%s", printable(client->last_error_text));
+	return client->all_brokers_down ? errdetail("Disconnected, with no reason given.") : 0;
+}
+
+static const char *
+unreachable_remedy(const KafkaClient *client)
+{
+	const KafkaServer *server = client->server;
+
+	if (client->has_answered)
+		return "Check that they are up, and that this host can reach the addresses that they advertise.";
+	if (options_find(server->properties, "sasl.password") && !kafka_server_uses_sasl(server))
+		return "Check that they are up, and the options \"brokers\" and \"security.protocol\". The password is used only if that is SASL_SSL or SASL_PLAINTEXT.";
+	return "Check that they are up, and the options \"brokers\" and \"security.protocol\".";
+}
+
 static void
 raise_unreachable(KafkaClient *client)
 {
 	const KafkaServer *server = client->server;
-	bool ignores_password =
-		options_find(server->properties, "sasl.password") && !kafka_server_uses_sasl(server);
 
 	if (client->last_error == RD_KAFKA_RESP_ERR__AUTHENTICATION)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PASSWORD),
 				errmsg("authentication failed on server \"%s\"", server->name),
 				errdetail_internal("%s", printable(client->last_error_text)),
 				errhint("%s", authentication_remedy(client)));
-	if (client->last_error == RD_KAFKA_RESP_ERR__SSL)
+	if (client->last_error == RD_KAFKA_RESP_ERR__SSL ||
+		last_error_says(client, "SSL handshake failed"))
 		raise_tls_failure(client);
-	ereport(
-		ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
-		errmsg("no answer from the brokers of server \"%s\" at %s", server->name,
-			   options_find(server->options, "brokers")),
-		client->last_error ? errdetail_internal("%s", printable(client->last_error_text)) : 0,
-		errhint("Check that they are up, and the options \"brokers\" and \"security.protocol\".%s",
-				ignores_password
-					? " The password is used only if that is SASL_SSL or SASL_PLAINTEXT."
-					: ""));
+	ereport(ERROR, errcode(ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION),
+			errmsg("no answer from the brokers of server \"%s\" at %s", server->name,
+				   options_find(server->options, "brokers")),
+			errdetail_silence(client), errhint("%s", unreachable_remedy(client)));
 }
 
 void

@@ -60,7 +60,10 @@ extern rd_kafka_topic_t *kafka_client_topic(KafkaClient *client, const char *nam
 /* Raises if a request made then has timed out, or if there is no point in waiting for that. */
 extern void kafka_client_check_silence(KafkaClient *client, TimestampTz since);
 
-/* After an answer: what went wrong before it explains no later failure. */
+/* Some broker has answered, though others may have failed already, and will not say so again. */
+extern void kafka_client_note_answer(KafkaClient *client);
+
+/* After all have answered: what went wrong before explains no later failure. */
 extern void kafka_client_forget_failures(KafkaClient *client);
 
 /* Raises the error, or what the client has heard of its cause.  topic may be NULL. */

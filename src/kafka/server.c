@@ -25,6 +25,10 @@
 #define OURS 0x01		/* not a librdkafka property */
 #define SECRET 0x02		/* belongs on a user mapping */
 #define READS_FILE 0x04 /* superusers only */
+#define ANY_LENGTH 0x08
+
+/* librdkafka copies a password to a thread's stack, and gives some strings a length of 15 bits. */
+#define MAX_VALUE_BYTES 16384
 
 typedef struct AllowedOption
 {
@@ -35,11 +39,11 @@ typedef struct AllowedOption
 static const AllowedOption allowed_options[] = {
 	{"brokers", OURS},
 	{"schema_registry", OURS},
-	{"schema_registry_ca", OURS},
+	{"schema_registry_ca", OURS | ANY_LENGTH},
 	{"security.protocol", 0},
 	{"sasl.mechanism", 0},
 	{"sasl.mechanisms", 0},
-	{"ssl.ca.pem", 0},
+	{"ssl.ca.pem", ANY_LENGTH},
 	{"ssl.cipher.suites", 0},
 	{"ssl.endpoint.identification.algorithm", 0},
 	{"enable.ssl.certificate.verification", 0},
@@ -176,6 +180,8 @@ kafka_server_validate(List *options, Oid catalog)
 					errdetail("It reads a file on the server."),
 					errhint("Give the contents in the option that ends in \".pem\"."),
 					options_errhide());
+		else if (!(allowed->flags & ANY_LENGTH) && strlen(defGetString(option)) > MAX_VALUE_BYTES)
+			refuse_value(option->defname, "It is longer than 16 kB.");
 		else if (!on_mapping && strstr(defGetString(option), "PRIVATE KEY-----") != NULL)
 			refuse_value(
 				option->defname,

@@ -361,8 +361,7 @@ round_is_over(Survey *result)
 		kafka_client_raise(errand->asker, errand->error,
 						   list_length(result->topics->names) == 1 ? linitial(result->topics->names)
 																   : NULL);
-	kafka_client_forget_failures(errand->asker);
-	errand->asker->has_answered = true;
+	kafka_client_note_answer(errand->asker);
 	if (result->cluster_id == NULL)
 		result->cluster_id =
 			MemoryContextStrdup(survey->context, errand->cluster_id ? errand->cluster_id : "");
@@ -392,6 +391,7 @@ kafka_survey_poll(Survey *result)
 		}
 	}
 	take_answers(survey);
+	kafka_client_forget_failures(errand->asker);
 	kafka_client_forget_failures(errand->reader);
 	return true;
 }
