@@ -95,7 +95,8 @@ def test_what_a_batch_holds(db, topic):
         db.execute("TRUNCATE seen")
         run_as_one_batch(db, stream, query, **options)
         return db.column("""
-            SELECT string_agg(concat_ws(' ', op, id, manual, nullif(unchanged, '{}')), ', ' ORDER BY n)
+            SELECT string_agg(concat_ws(' ', op, id, manual, nullif(unchanged, '{}')),
+                              ', ' ORDER BY n)
             FROM seen GROUP BY batch ORDER BY batch""")
 
     assert batches("by_key", latest_by="{id}") == [
