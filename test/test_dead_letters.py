@@ -8,7 +8,8 @@ import pytest
 
 from harness import ledger, markdown
 from harness.kafka import Message
-from harness.rejections import landed, rejected
+from harness.rejections import rejected
+from harness.trouble import landed
 
 
 def test_a_message_is_kept_byte_for_byte_and_replayed_as_it_came(db, topic):

@@ -6,7 +6,8 @@ import psycopg.errors
 import pytest
 
 from harness.kafka import Message
-from harness.rejections import rejected, wait_for_reason
+from harness.rejections import rejected
+from harness.trouble import wait_for_reason
 
 UPSERT = "INSERT INTO state SELECT k, n FROM events ON CONFLICT (k) DO UPDATE SET n = excluded.n"
 MERGE = """
@@ -47,7 +48,7 @@ def test_a_plain_upsert_ends_with_the_last_value_and_rejects_nothing(db, make_to
     db.wait_for("s")
     assert (state(db), rejected(db)) == (dict(changes), [])
     assert db.value("SELECT txid_current()") - first_transaction < len(changes) / 3
-    assert wait_for_reason(db, "Set latest_by")["state"] == "running"
+    wait_for_reason(db, "running", "Set latest_by")
 
     db.call("alter_stream", "s", latest_by=["k"])
     publish(topic, changes[::-1])

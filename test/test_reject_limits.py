@@ -5,7 +5,8 @@ import pytest
 
 from harness import ledger
 from harness.kafka import Message
-from harness.rejections import landed, on_each_row, rejected, wait_for_reason
+from harness.rejections import on_each_row, rejected
+from harness.trouble import landed, wait_for_reason
 
 TOO_MANY = "too many events are rejected"
 
@@ -70,8 +71,8 @@ def test_a_broken_pipeline_holds_its_events_and_heals(db, topic, damage, repair)
     ledger.create_tables(db, topic)
     db.execute(damage)
     db.start_new_stream("s", ledger.INSERT)
-    status = wait_for_reason(db, TOO_MANY, "max_reject_ratio")
-    assert (status["state"], landed(db)) == ("retrying", list(range(100)))
+    wait_for_reason(db, "retrying", f"{TOO_MANY}.*max_reject_ratio")
+    assert landed(db) == list(range(100))
     assert rejected(db) in ([], [100])
 
     db.execute(f"ALTER TABLE {repair} DROP CONSTRAINT c")
@@ -89,7 +90,8 @@ def test_the_ratio_is_of_any_thousand_events_in_a_row(db, topic):
     topic.produce([b"{"] * 10 + ledger.numbered(0, 500))
     db.wait_for("s")
     topic.produce([b"{", *ledger.numbered(0, 5)])
-    status = wait_for_reason(db, TOO_MANY, "1% of 1000", "offset 3510")
+    wait_for_reason(db, "retrying", f"{TOO_MANY}.*1% of 1000.*offset 3510")
+    status = db.status("s")
     assert (status["events"], status["dead_letters"]) == (3510, 40)
 
     db.call("alter_stream", "s", max_reject_ratio=1)
@@ -98,7 +100,7 @@ def test_the_ratio_is_of_any_thousand_events_in_a_row(db, topic):
 
     db.call("alter_stream", "s", max_reject_ratio=0)
     topic.produce([{"n": 1}, b"{", {"n": 2}])
-    wait_for_reason(db, TOO_MANY, "offset 6017")
+    wait_for_reason(db, "retrying", f"{TOO_MANY}.*offset 6017")
     db.call("skip_event", "s")
     ledger.check(db, topic)
     assert db.status("s")["dead_letters"] == 40 + 1 + 2500 + 1
@@ -144,8 +146,8 @@ def test_an_event_that_hangs_is_named_and_can_be_skipped(db, topic, hang):
     ledger.create_tables(db, topic)
     on_each_row(db, f"IF NEW.n = 1 THEN {hang}; END IF")
     db.start_new_stream("s", ledger.INSERT, batch_timeout="200 ms", retry_after="{0 s}")
-    status = wait_for_reason(db, "longer than batch_timeout", "offset 1; skip_event")
-    assert (status["state"], status["events"], status["dead_letters"]) == ("retrying", 1, 0)
+    wait_for_reason(db, "retrying", "longer than batch_timeout.*offset 1; skip_event")
+    assert (landed(db), rejected(db)) == ([0], [])
     db.call("skip_event", "s")
     ledger.check(db, topic)
     assert landed(db) == [0, 2, 3, 4]

@@ -7,7 +7,8 @@ import psycopg.errors
 import pytest
 
 from harness import ledger
-from harness.rejections import landed, on_each_row, rejected, wait_for_reason
+from harness.rejections import on_each_row, rejected
+from harness.trouble import landed, wait_for_reason
 
 
 def start_with_references(db, topic, **options):
@@ -143,7 +144,7 @@ def test_a_replay_that_is_stuck_holds_up_no_new_event_and_can_be_called_off(db, 
     know(db, 0, 4)
     on_each_row(db, "IF NEW.n = 1 THEN RAISE io_error; END IF")
     db.call("replay_dead_letters", "s")
-    assert wait_for_reason(db, "offset 1; skip_event would call off")["state"] == "retrying"
+    wait_for_reason(db, "retrying", "offset 1; skip_event would call off")
     topic.produce(ledger.numbered(3, 4))
     db.wait_until("SELECT count(*) = 2 FROM landed")
 

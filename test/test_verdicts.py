@@ -6,7 +6,8 @@ import psycopg.errors
 import pytest
 
 from harness import ledger
-from harness.rejections import landed, on_each_row, rejected, wait_for_reason
+from harness.rejections import on_each_row, rejected
+from harness.trouble import landed, wait_for_reason
 
 RAISE_THE_CODE = """
     IF EXISTS (SELECT FROM faults WHERE n = NEW.n) THEN
@@ -47,8 +48,8 @@ def test_other_errors_hold_the_stream_though_later_events_would_succeed(db, topi
     topic.produce(ledger.numbered(0, 30))
     start_with_faults(db, topic, dict(enumerate(others, 1)))
     for n in range(1, len(others) + 1):
-        status = wait_for_reason(db, f"no to {n}.", f"offset {n};")
-        assert (status["state"], status["events"], status["dead_letters"]) == ("retrying", n, 0)
+        wait_for_reason(db, "retrying", rf"no to {n}\..*offset {n};")
+        assert (landed(db), rejected(db)) == (list(range(n)), [])
         db.execute("DELETE FROM faults WHERE n = %s", [n])
     ledger.check(db, topic)
     assert landed(db) == list(range(30))
@@ -235,7 +236,7 @@ def test_a_doubtful_error_waits_until_a_later_event_has_written_something(db, to
     ledger.create_tables(db, topic)
     on_each_row(db, "IF NEW.n = 2 THEN RAISE feature_not_supported; END IF")
     db.start_new_stream("s", f"{ledger.INSERT} WHERE n >= 0", max_batch_events=size)
-    assert wait_for_reason(db, "offset 2;")["state"] == "retrying"
+    wait_for_reason(db, "retrying", "offset 2;")
 
     topic.produce([{"n": -1}, b"{"])
     with pytest.raises(psycopg.errors.QueryCanceled, match="timed out"):
@@ -263,8 +264,8 @@ def test_a_row_without_a_partition_is_bad_only_if_later_rows_have_one(db, topic)
     db.call("stop_stream", "s")
     topic.produce([*ledger.numbered(100, 130), {"n": 10}])
     db.call("start_stream", "s")
-    status = wait_for_reason(db, "no partition of relation", "Create the partition")
-    assert (status["state"], status["events"], status["dead_letters"]) == ("retrying", 10, 1)
+    wait_for_reason(db, "retrying", "no partition of relation.*Create the partition")
+    assert (db.status("s")["events"], rejected(db)) == (10, [1])
     db.execute("CREATE TABLE tomorrow PARTITION OF landed FOR VALUES FROM (100) TO (200)")
     ledger.check(db, topic)
     assert rejected(db) == [1]
@@ -277,8 +278,8 @@ def test_a_sequence_that_has_run_out_rejects_nothing(db, topic):
         CREATE SEQUENCE ids MAXVALUE 20; ALTER TABLE landed ADD id bigint DEFAULT nextval('ids')
     """)
     db.start_new_stream("s", ledger.INSERT)
-    status = wait_for_reason(db, "reached maximum value")
-    assert (status["state"], status["dead_letters"]) == ("retrying", 0)
+    wait_for_reason(db, "retrying", "reached maximum value")
+    assert rejected(db) == []
     db.execute("ALTER SEQUENCE ids NO MAXVALUE")
     db.wait_for("s")
     assert landed(db) == list(range(50))

@@ -1,13 +1,6 @@
-"""Short ways to ask what became of the events of `harness.ledger`, and to make them fail."""
-
-from typing import Any
+"""Making the events of `harness.ledger` fail, and asking which of them did."""
 
 from harness.database import Database
-from harness.wait import wait_until
-
-
-def landed(db: Database) -> list[int]:
-    return db.column("SELECT n FROM landed ORDER BY n")
 
 
 def rejected(db: Database) -> list[int]:
@@ -23,14 +16,3 @@ def on_each_row(db: Database, body: str) -> None:
         CREATE OR REPLACE TRIGGER each_row BEFORE INSERT ON landed
             FOR EACH ROW EXECUTE FUNCTION each_row()
     """)
-
-
-def wait_for_reason(db: Database, *parts: str, stream: str = "s") -> dict[str, Any]:
-    """Returns the stream's status once its reason has all these parts."""
-
-    def reached() -> dict[str, Any]:
-        status = db.status(stream)
-        assert all(part in (status["reason"] or "") for part in parts), status
-        return status
-
-    return wait_until(reached, f"a reason with {parts}", ignoring=AssertionError)
