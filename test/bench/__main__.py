@@ -3,8 +3,9 @@
 import argparse
 import os
 import sys
+from pathlib import Path
 
-from bench import latency, throughput
+from bench import chart, latency, spark_latency, throughput
 from bench.contenders import CONTENDERS
 from bench.shapes import SHAPES
 from bench.stage import Stage
@@ -27,7 +28,13 @@ def _options() -> argparse.Namespace:
     parser.add_argument(
         "--latency", type=int, metavar="SECONDS", help="also measure latency, for this long a run"
     )
-    return parser.parse_args()
+    parser.add_argument(
+        "--chart", type=Path, metavar="FILE", help="draw the reference workload's results as SVG"
+    )
+    options = parser.parse_args()
+    if options.chart and not {"reference", "all"} & set(options.shapes):
+        parser.error("--chart needs the shape reference")
+    return options
 
 
 def _print_table(headings: list[str], rows: list[list[str]]) -> None:
@@ -47,7 +54,8 @@ def main() -> None:
         stage = Stage(directory)
         version = stage.cluster.psql("SHOW server_version").split()[0]
         cores = len(os.sched_getaffinity(0))
-        print(f"PostgreSQL {version} on {cores} cores; medians of {options.repeats}", flush=True)
+        conditions = f"PostgreSQL {version} on {cores} cores; medians of {options.repeats}"
+        print(conditions, flush=True)
         rows = []
         for shape in shapes:
             rows += throughput.measure(
@@ -56,8 +64,13 @@ def main() -> None:
         if rows:
             _print_table(throughput.HEADINGS, rows)
             print("\nAll contenders wrote the same rows.")
+        if options.chart:
+            options.chart.write_text(chart.draw(rows, f"{options.events:,} events; {conditions}"))
         if options.latency:
-            _print_table(latency.HEADINGS, latency.measure(stage, options.latency, options.repeats))
+            rows = latency.measure(stage, options.latency, options.repeats)
+            if "spark" in options.contenders:
+                rows += spark_latency.measure(stage, options.latency, options.repeats)
+            _print_table(latency.HEADINGS, rows)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bench import extension, floor, loader
+from bench import connect, extension, floor, loader, spark
 from bench.stage import Turn
 
 OURS = "event_ingest"
@@ -24,4 +24,6 @@ CONTENDERS = {
     "one-core": Contender(extension.one_core),
     FLOOR: Contender(floor.run, every_shape=True),
     "loader": Contender(loader.run),
+    "spark": Contender(spark.run),
+    "connect": Contender(connect.run, same_rows=False),
 }

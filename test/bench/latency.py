@@ -10,16 +10,19 @@ import subprocess
 import sys
 import time
 import uuid
+from collections.abc import Callable
 from statistics import median, quantiles
 
 from bench.stage import Stage
 from harness import robot_logs
-from harness.kafka import Kafka
+from harness.database import Database
+from harness.kafka import Kafka, Topic
 
 HEADINGS = ["events/s, trigger", "measured", "p50 ms", "p95 ms", "p99 ms", "max ms"]
 RATES = (40_000, 100)
 TRIGGERS = {"default": "", "0": ", trigger_interval => '0'"}
 
+PARTITIONS = 8
 DISTINCT_MESSAGES = 20_000
 PRODUCER = {
     "compression.type": "lz4",
@@ -62,14 +65,11 @@ def _percentiles(delays: list[float]) -> list[float]:
     return [cuts[49], cuts[94], cuts[98], max(delays)]
 
 
-def _run(stage: Stage, rate: int, trigger: str, seconds: int) -> dict[str, list[float]]:
-    events = rate * seconds
-    topic = stage.kafka.create_topic(f"latency-{uuid.uuid4().hex}", 8)
-    with stage.database(robot_logs.TABLES + robot_logs.topic_table(topic) + TABLES) as db:
-        db.execute(f"SELECT event_ingest.create_stream('bench', %s{TRIGGERS[trigger]})", [QUERY])
-        db.execute("SELECT event_ingest.start_stream('bench')")
-        db.wait_for("bench")
-        listener = db.connect()
+def watch_flow(
+    stage: Stage, db: Database, topic: Topic, rate: int, events: int, done: Callable[[], bool]
+) -> tuple[list[float], list[float]]:
+    """Publishes, and returns the percentiles of what fills robot_logs and of a bare consumer."""
+    with db.connect() as listener:
         listener.execute("LISTEN committed")
         command = [*stage.bare_consumer(topic, events), "delays"]
         consumer = subprocess.Popen(command, stdout=subprocess.PIPE)
@@ -84,20 +84,41 @@ def _run(stage: Stage, rate: int, trigger: str, seconds: int) -> dict[str, list[
         committed_at: dict[str, float] = {}
         drained = False
         while not drained:
-            drained = not publisher.is_alive() and db.status("bench")["events"] == events
+            drained = not publisher.is_alive() and done()
             if publisher.exitcode:
                 raise RuntimeError("the publisher failed")
             for notification in listener.connection.notifies(timeout=1):
                 committed_at[notification.payload] = time.time()
 
-        rows = db.query("SELECT xmin::text, extract(epoch FROM published)::float8 FROM robot_logs")
-        results = {
-            "event_ingest": _percentiles([(committed_at[xid] - at) * 1000 for xid, at in rows]),
-            "its latency view": list(db.query(OWN_VIEW)[0]),
-            "bare consumer": _percentiles(list(map(float, consumer.communicate()[0].split()))),
-        }
+    rows = db.query("SELECT xmin::text, extract(epoch FROM published)::float8 FROM robot_logs")
+    return (
+        _percentiles([(committed_at[xid] - at) * 1000 for xid, at in rows]),
+        _percentiles(list(map(float, consumer.communicate()[0].split()))),
+    )
+
+
+def medians(label: str, runs: list[dict[str, list[float]]]) -> list[list[str]]:
+    """A row under HEADINGS for each thing that the runs measured."""
+    rows = []
+    for name in runs[0]:
+        columns = zip(*(run[name] for run in runs), strict=True)
+        rows.append([label, name, *(f"{median(column):.1f}" for column in columns)])
+    return rows
+
+
+def _run(stage: Stage, rate: int, trigger: str, seconds: int) -> dict[str, list[float]]:
+    events = rate * seconds
+    topic = stage.kafka.create_topic(f"latency-{uuid.uuid4().hex}", PARTITIONS)
+    with stage.database(robot_logs.TABLES + robot_logs.topic_table(topic) + TABLES) as db:
+        db.execute(f"SELECT event_ingest.create_stream('bench', %s{TRIGGERS[trigger]})", [QUERY])
+        db.execute("SELECT event_ingest.start_stream('bench')")
+        db.wait_for("bench")
+        ours, bare = watch_flow(
+            stage, db, topic, rate, events, lambda: db.status("bench")["events"] == events
+        )
+        view = list(db.query(OWN_VIEW)[0])
     topic.delete()
-    return results
+    return {"event_ingest": ours, "its latency view": view, "bare consumer": bare}
 
 
 def measure(stage: Stage, seconds: int, repeats: int) -> list[list[str]]:
@@ -108,8 +129,5 @@ def measure(stage: Stage, seconds: int, repeats: int) -> list[list[str]]:
     for rate, trigger in itertools.product(RATES, TRIGGERS):
         label = f"{rate:,}, {trigger}"
         print(f"latency: {label}", file=sys.stderr)
-        runs = [_run(stage, rate, trigger, seconds) for _ in range(repeats)]
-        for name in runs[0]:
-            columns = zip(*(run[name] for run in runs), strict=True)
-            rows.append([label, name, *(f"{median(column):.1f}" for column in columns)])
+        rows += medians(label, [_run(stage, rate, trigger, seconds) for _ in range(repeats)])
     return rows

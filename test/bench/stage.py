@@ -29,12 +29,18 @@ SETTINGS: Settings = {
 # The broker shares the cores with the contenders, so let it compile its code properly.
 BROKER_JVM = ("-Xms1g", "-Xmx1g", "-XX:+UseSerialGC")
 
+# A contender on a JVM gets the collector with the most throughput, and loads this many events
+# before its clock starts.
+JVM = ("-Xmx2g", "-XX:+UseParallelGC")
+WARM_UP_EVENTS = 500_000
+
 
 class Stage:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         installation = Installation.create(directory, own_pg_config())
         self.cluster = Cluster(installation, SETTINGS).start()
+        self.password = self.cluster.open_to_loopback()
         self.broker = Broker(directory, jvm=BROKER_JVM).start()
         self.kafka = Kafka(self.broker.address)
         self.registry = Registry().start()
@@ -51,6 +57,11 @@ class Stage:
         yield db
         db.drop()
         self.cluster.check_log()
+
+    def jdbc_url(self, db: Database) -> str:
+        """For the user `postgres` with `password`. The server infers the types of strings."""
+        options = "reWriteBatchedInserts=true&stringtype=unspecified"
+        return f"jdbc:postgresql://127.0.0.1:{self.cluster.port}/{db.name}?{options}"
 
     def bare_consumer(self, topic: Topic, events: int) -> list[str]:
         """The command that fetches this many messages and discards them."""
