@@ -202,7 +202,8 @@ def test_sql_that_would_lose_events_moves_no_offset(db, topic):
 def test_plans_suit_the_size_of_the_batch(db, topic):
     ledger.create_tables(db, topic)
     db.execute("""
-        CREATE TABLE names AS SELECT i::bigint AS n, i::text AS name FROM generate_series(0, 20000) i;
+        CREATE TABLE names AS SELECT i::bigint AS n, i::text AS name
+        FROM generate_series(0, 20000) i;
         ALTER TABLE names ADD PRIMARY KEY (n);
         ANALYZE names;
         CREATE TABLE scans (events bigint, whole_table bigint);

@@ -3,8 +3,8 @@
  *
  * Every byte of a document is checked, wanted or not, but nothing is copied, unescaped or checked
  * for its encoding.  The lexer judges numbers, words and strings with anything unusual in them.
- * It is spared punctuation, strings of plain ASCII, and keys that repeat the bytes of one that
- * passed before, which is most of a message.
+ * It is spared punctuation, strings of plain ASCII, short whole numbers, and keys that repeat the
+ * bytes of one that passed before, which is most of a message.
  */
 #include "postgres.h"
 
@@ -85,19 +85,28 @@ set_value(Value *value, ValueKind kind, int flags, const char *start, const char
 	value->flags = flags;
 }
 
+/* Eight bytes, the first of them lowest. */
+static pg_attribute_always_inline uint64
+load_word(const char *at)
+{
+	uint64 word;
+
+	memcpy(&word, at, sizeof(word));
+#ifdef WORDS_BIGENDIAN
+	word = pg_bswap64(word);
+#endif
+	return word;
+}
+
 /* The first quote, backslash, control character or byte beyond ASCII; else the end. */
 static pg_attribute_always_inline const char *
 skip_plain_text(const char *at, const char *end)
 {
 	for (; end - at >= (int) sizeof(uint64); at += sizeof(uint64))
 	{
-		uint64 word;
+		uint64 word = load_word(at);
 		uint64 special;
 
-		memcpy(&word, at, sizeof(word));
-#ifdef WORDS_BIGENDIAN
-		word = pg_bswap64(word);
-#endif
 		/* A borrow can flag a byte falsely, but only after one that was flagged truly. */
 		special = (word | (word - EACH_BYTE(' ')) | ((word ^ EACH_BYTE('"')) - EACH_BYTE(1)) |
 				   ((word ^ EACH_BYTE('\\')) - EACH_BYTE(1))) &
@@ -185,6 +194,36 @@ read_string(JsonReader *reader, Value *value)
 		lex_scalar(reader, value);
 }
 
+/* How many of these eight bytes are digits before the first that is not. */
+static pg_attribute_always_inline int
+count_digits(const char *at)
+{
+	uint64 word = load_word(at) ^ EACH_BYTE('0');
+	uint64 others = (word | (word + EACH_BYTE(0x80 - 10))) & EACH_BYTE(0x80);
+
+	return others ? pg_rightmost_one_pos64(others) / BITS_PER_BYTE : (int) sizeof(word);
+}
+
+/* For what begins with a digit from 1 to 9. */
+static pg_attribute_always_inline void
+read_number(JsonReader *reader, Value *value)
+{
+	const char *start = reader->at;
+
+	if (likely(reader->end - start > (int) sizeof(uint64)))
+	{
+		const char *stop = start + count_digits(start);
+
+		if (*stop == ',' || *stop == '}' || *stop == ']')
+		{
+			set_value(value, VALUE_NUMBER, VALUE_PLAIN, start, stop);
+			reader->at = stop;
+			return;
+		}
+	}
+	lex_scalar(reader, value);
+}
+
 /* member is NULL where nothing inside the value is wanted. */
 static pg_attribute_always_inline void
 read_value(JsonReader *reader, Member *member, Value *value, int depth)
@@ -193,6 +232,8 @@ read_value(JsonReader *reader, Member *member, Value *value, int depth)
 
 	if (c == '"')
 		read_string(reader, value);
+	else if (c >= '1' && c <= '9')
+		read_number(reader, value);
 	else if (c == '{' || c == '[')
 		read_container(reader, member, value, depth + 1);
 	else
@@ -214,13 +255,24 @@ read_colon(JsonReader *reader)
 		reject_syntax(reader, "\":\"");
 }
 
+/* Most keys are too short to be worth a call. */
+static pg_attribute_always_inline bool
+same_bytes(const char *a, const char *b, int len)
+{
+	if (len >= 8 && len <= 16)
+		return memcmp(a, b, 8) == 0 && memcmp(a + len - 8, b + len - 8, 8) == 0;
+	if (len >= 4 && len < 8)
+		return memcmp(a, b, 4) == 0 && memcmp(a + len - 4, b + len - 4, 4) == 0;
+	return memcmp(a, b, len) == 0;
+}
+
 static pg_attribute_always_inline bool
 accept_key(JsonReader *reader, const KnownKey *key)
 {
 	int len = key->spelling.len;
 
 	if (peek(reader) != '"' || reader->end - reader->at < len + 2 || reader->at[len + 1] != '"' ||
-		memcmp(reader->at + 1, key->spelling.data, len) != 0)
+		!same_bytes(reader->at + 1, key->spelling.data, len))
 		return false;
 	reader->at += len + 2;
 	return true;
