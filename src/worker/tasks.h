@@ -7,9 +7,9 @@
 #include "catalog/streams.h"
 
 /* Ends only with the process. */
-extern void tasks_run(const Stream *stream, int lane) __attribute__((noreturn));
+extern void tasks_run(const Stream *to_run, int lane) __attribute__((noreturn));
 
 /* Marks the stream as failed, unless it has changed meanwhile, and exits. */
-extern void tasks_fail(const Stream *stream, const Reason *reason) __attribute__((noreturn));
+extern void tasks_fail(const Stream *failing, const Reason *reason) __attribute__((noreturn));
 
 #endif
