@@ -12,6 +12,6 @@ extern void define_check_name(const char *name);
 extern Stream *define_create(const char *name, const char *query, List *arguments);
 
 /* For a stream that is locked.  replace makes the options that are not given their defaults. */
-extern void define_alter(const Stream *stream, List *arguments, bool replace);
+extern void define_alter(const Stream *before, List *arguments, bool replace);
 
 #endif

@@ -16,9 +16,9 @@
 /* Two calls with equal occasions get the same answer. */
 typedef struct Occasion
 {
+	TimestampTz statement_start; /* in a worker, that of the batch */
 	NameData stream;
 	Oid user;
-	TimestampTz statement_start; /* in a worker, that of the batch */
 	TransactionId xmax;
 	uint32 running;
 	CommandId command;
