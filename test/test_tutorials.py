@@ -47,6 +47,8 @@ def test_rollups(db, topic):
     )
     assert page.next() == ["2020-01-01 09:00:00+00|a|2"]
 
+    # Moves caught_up_to past the first batch, whose rows could otherwise come again.
+    db.wait_for("hourly_sales")
     (last_poll,) = page.run(page.blocks.pop(0) + r"\echo :last_poll")
     topic.produce([sale("09:20", 16)])
     db.wait_for("hourly_sales")
