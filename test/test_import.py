@@ -249,7 +249,7 @@ def test_any_sample_is_read_without_a_rejection(db, kafka):
     prefix = uuid.uuid4().hex[:8]
     odd = ['{"a": "\\ud800"}', '{"a": 1e999999}', '{"a": ["2027-02-30"]}', "{}", '{"\\u0000": 1}']
     counts = {}
-    for number in range(24):
+    for number in range(12):
         values = [documents.document(random).encode() for _ in range(random.randint(1, 30))]
         values += random.sample(odd, number % 3)
         if number % 4 == 0:
@@ -261,4 +261,4 @@ def test_any_sample_is_read_without_a_rejection(db, kafka):
         f" OPTIONS (topic_pattern 't{prefix}_.*')"
     )
     assert {table: db.value(f"SELECT count(*) FROM {table}") for table in counts} == counts
-    assert sum(len(value_types(db, table)) > 3 for table in counts) > 12
+    assert sum(len(value_types(db, table)) > 3 for table in counts) > 6

@@ -40,8 +40,8 @@ extern Shape *shape_create(void);
 /* Adds a row that a walk has produced.  operation is that of a change event, or else zero. */
 extern void shape_add_row(Shape *root, const Value *row, char operation);
 
-/* Adds what one of Kafka Connect's schemas says of rows. */
-extern void shape_add_connect_schema(Shape *root, const Value *schema);
+/* Adds what one of Kafka Connect's schemas says of it. */
+extern void shape_add_connect_schema(Shape *shape, const Value *schema);
 
 /* Whether it is always an object or null, with keys that are names rather than data. */
 extern bool shape_has_fixed_keys(const Shape *shape);
