@@ -51,7 +51,7 @@ def test_operations(make_cluster, kafka, topic):
 
         db.execute("CREATE ROLE app LOGIN; GRANT SELECT ON landed TO app")
         dump = (cluster.installation.bindir / "pg_dump", cluster.dsn(user="app"))
-        with pytest.raises(RuntimeError, match="permission denied"):
+        with pytest.raises(RuntimeError, match=r"permission denied|lack SELECT privilege"):
             run(*dump)
         option = re.search(r"`(--exclude-table-data=\S+)`", page)[1].replace("'", "")
         assert "COPY public.landed" in run(*dump, option)

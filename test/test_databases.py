@@ -204,24 +204,18 @@ def test_a_locked_catalog_holds_up_no_other_database(db, cluster, topic):
 
 
 def test_autovacuum_sees_the_writes_and_the_offsets_do_not_bloat(db, own_cluster, make_topic):
-    own_cluster.configure({"autovacuum_naptime": "1s"})
+    # At first only pruning is there to keep the table of offsets small.
+    own_cluster.configure({"autovacuum": "off"})
     topic = make_topic(4)
     topic.produce(ledger.numbered(0, 2000))
-    ledger.create_tables(db, topic)
-
-    # Only pruning is left to keep the table small, and only a snapshot of ours could hinder it.
-    db.execute("""
-        ALTER TABLE landed SET (autovacuum_enabled = off);
-        ALTER TABLE event_ingest.stream_offset SET (autovacuum_enabled = off)
-    """)
-    db.start_new_stream("s", ledger.INSERT, max_batch_events=1)
+    ledger.start(db, topic, max_batch_events=1)
     db.wait_for("s")
     statistics = "FROM pg_stat_user_tables WHERE relname = %s"
     db.wait_until(f"SELECT n_tup_ins = 2000 {statistics}", ["landed"])
     db.wait_until(f"SELECT n_tup_hot_upd > 1900 {statistics}", ["stream_offset"])
     assert db.value("SELECT pg_relation_size('event_ingest.stream_offset')") <= 10 * 8192
 
-    db.execute("ALTER TABLE landed RESET (autovacuum_enabled)")
+    own_cluster.configure({"autovacuum": "on", "autovacuum_naptime": "1s"})
     db.wait_until(f"SELECT autovacuum_count > 0 AND autoanalyze_count > 0 {statistics}", ["landed"])
     assert ledger.check(db, topic) == 2000
 
