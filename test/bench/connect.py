@@ -8,12 +8,13 @@ import json
 import os
 from pathlib import Path
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
+from confluent_kafka import Consumer, TopicPartition
 
 from bench.stage import JVM, WARM_UP_EVENTS, Turn
 from harness.connect import Connect
 
-BATCH_EVENTS = 10_000
+# Larger batches take more CPU an event.
+BATCH_EVENTS = 2000
 
 WORKER = {
     "key.converter": "org.apache.kafka.connect.converters.ByteArrayConverter",
@@ -77,19 +78,15 @@ def _load(turn: Turn, connect: Connect, table: str, events: int) -> str:
     """Adds a connector, and returns its name once it has committed this many events or more."""
     # A new name, so that its consumer group has no offsets.
     name = f"{table}-{os.urandom(4).hex()}"
-    group = f"connect-{name}"
+    onlooker = Consumer({**turn.stage.kafka.config, "group.id": f"connect-{name}"})
+    partitions = [TopicPartition(turn.topic.name, p) for p in range(turn.topic.partitions)]
 
     def committed() -> int:
-        asked = [ConsumerGroupTopicPartitions(group)]
-        try:
-            answer = turn.stage.kafka.admin.list_consumer_group_offsets(asked)[group].result()
-        except KafkaException:
-            # A new broker takes a moment to set up its first group.
-            return 0
-        return sum(max(partition.offset, 0) for partition in answer.topic_partitions)
+        return sum(max(partition.offset, 0) for partition in onlooker.committed(partitions))
 
     connect.add(name, _sink(turn, table))
     connect.wait_until(lambda: committed() >= events, "the sink to finish", timeout=3600)
+    onlooker.close()
     return name
 
 
