@@ -16,6 +16,7 @@ TRIGGER = """
     AS 'BEGIN NEW.note = max(n) FROM t; RETURN NEW; END';
     CREATE TRIGGER mark BEFORE INSERT ON {} FOR EACH ROW EXECUTE FUNCTION mark();
 """
+UNLESS_ALL_ARE_SEEN = "CHECK ({} <> 1100 OR so_far() <> '1099')"
 PLAIN = "INSERT INTO t (n, note) SELECT n, 'note ' || n FROM public.events"
 
 # The tables, the statement, and whether any of its rows can be written in bulk.
@@ -118,7 +119,19 @@ def test_the_two_paths_write_the_same(db, topic, tables, statement, in_bulk):
                CREATE TABLE t PARTITION OF whole FOR VALUES IN (false)""",
             "23514",
         ),
+        (
+            f"""{SEEN_SO_FAR} CREATE TABLE t (n bigint) PARTITION BY LIST ((n % 2));
+                CREATE TABLE even PARTITION OF t ({UNLESS_ALL_ARE_SEEN.format("n")}) DEFAULT;
+                CREATE TABLE odd PARTITION OF t (CHECK (n > 0)) FOR VALUES IN (1)""",
+            "23514",
+        ),
+        (
+            f"""{SEEN_SO_FAR} CREATE DOMAIN seen AS bigint {UNLESS_ALL_ARE_SEEN.format("VALUE")};
+                CREATE DOMAIN small AS seen CHECK (VALUE < 1e6); CREATE TABLE t (n small)""",
+            "23514",
+        ),
     ],
+    ids=["check", "unique", "partition", "volatile check", "volatile domain"],
 )
 def test_constraints_still_refuse_a_row(db, topic, tables, code):
     topic.produce(ledger.numbered(0, EVENTS))

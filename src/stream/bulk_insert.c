@@ -4,7 +4,8 @@
  * more than constraints and indexes is passed on to the executor, after all that came before it.
  *
  * Only code that looks at the target in the middle of the statement could tell the difference.
- * That takes a row trigger or a volatile function, so those are left to the executor.
+ * That takes a row trigger or a volatile function, in the query or in a constraint, so those are
+ * left to the executor.
  */
 #include "postgres.h"
 
@@ -19,6 +20,7 @@
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "fdw/source.h"
@@ -41,6 +43,7 @@ typedef struct BulkInsert
 	ExecProcNodeMtd read_input;
 	BulkInsertState pages;
 	Relation last_table; /* the one that those are of */
+	List *blind_targets; /* whose CHECK constraints were found not to look at the table */
 
 	int count;
 	Size bytes;
@@ -59,15 +62,51 @@ function_may_see_target(Oid function, void *context)
 		   function != F_CLOCK_TIMESTAMP && function != F_GEN_RANDOM_UUID;
 }
 
+static List *
+checks_of_domain(Oid domain)
+{
+	/* It must last as long as the memory context. */
+	DomainConstraintRef *reference = palloc(sizeof(DomainConstraintRef));
+	List *checks = NIL;
+	ListCell *cell;
+
+	InitDomainConstraintRef(domain, reference, CurrentMemoryContext, false);
+	foreach (cell, reference->constraints)
+		checks = lappend(checks, lfirst_node(DomainConstraintState, cell)->check_expr);
+	return checks;
+}
+
 static bool
 may_see_target(Node *node, void *context)
 {
 	if (node == NULL)
 		return false;
+	if (IsA(node, CoerceToDomain) &&
+		may_see_target((Node *) checks_of_domain(exprType(node)), context))
+		return true;
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, may_see_target, context, 0);
 	return check_functions_in_node(node, function_may_see_target, context) ||
 		   expression_tree_walker(node, may_see_target, context);
+}
+
+static bool
+checks_may_see_target(ResultRelInfo *target, EState *estate)
+{
+	const TupleConstr *constraints = RelationGetDescr(target->ri_RelationDesc)->constr;
+	MemoryContext caller;
+	bool may_see = false;
+
+	if (constraints == NULL || constraints->num_check == 0 ||
+		list_member_ptr(bulk->blind_targets, target))
+		return false;
+	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
+	for (int i = 0; i < constraints->num_check && !may_see; i++)
+		may_see = may_see_target(stringToNode(constraints->check[i].ccbin), NULL);
+	MemoryContextSwitchTo(caller);
+	if (!may_see)
+		bulk->blind_targets = lappend(bulk->blind_targets, target);
+	return may_see;
 }
 
 static bool
@@ -89,7 +128,8 @@ takes_rows_as_they_are(ResultRelInfo *target, EState *estate)
 		   table->rd_tableam == GetHeapamTableAmRoutine() && !has_row_triggers(target) &&
 		   !(constraints != NULL && constraints->has_generated_stored) &&
 		   (target->ri_RootResultRelInfo == NULL ||
-			compat_root_to_partition_map(target, estate) == NULL);
+			compat_root_to_partition_map(target, estate) == NULL) &&
+		   !checks_may_see_target(target, estate);
 }
 
 static int
