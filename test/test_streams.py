@@ -176,6 +176,7 @@ UNSAFE = {
     "INSERT INTO landed TABLE events LIMIT 1": "cannot have LIMIT",
     "INSERT INTO landed (n) TABLE others": "only one topic table",
     "INSERT INTO landed (n) VALUES (1)": "did not read topic table",
+    "ALTER TABLE events ALTER n TYPE text; PERFORM md5(n) FROM events": "is being used",
     "INSERT INTO landed TABLE events; COMMIT": "invalid transaction termination",
 }
 
@@ -197,6 +198,17 @@ def test_sql_that_would_lose_events_moves_no_offset(db, topic):
         assert (status["state"], status["events"], status["dead_letters"]) == ("retrying", 0, 0)
     db.call("alter_stream", "s", query=ledger.INSERT)
     assert ledger.check(db, topic) == 100
+
+
+def test_wait_for_waits_for_the_topic_that_the_table_names_now(db, make_topic):
+    topics = [make_topic() for _ in range(3)]
+    for topic in topics:
+        topic.produce(ledger.numbered(0, 10))
+    ledger.start(db, topics[0])
+    for topic in topics:
+        db.execute("ALTER FOREIGN TABLE events OPTIONS (SET topic %s)", [topic.name])
+        db.wait_for("s")
+        assert db.value("SELECT count(*) FROM landed WHERE topic = %s", [topic.name]) == 10
 
 
 def test_plans_suit_the_size_of_the_batch(db, topic):

@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -91,6 +92,7 @@ run_sql(const Batch *batch, Attempt *attempt, Oid table)
 {
 	const Stream *stream = batch->stream;
 	Slice *slice = &attempt->slice;
+	Relation in_use;
 
 	binding.table = table;
 	binding.rows = slice->decoded->rows;
@@ -100,11 +102,14 @@ run_sql(const Batch *batch, Attempt *attempt, Oid table)
 	if (binding.count == 0 && !attempt->trial && batch->kind != BATCH_IDLE)
 		return;
 
+	/* While it is open the SQL cannot alter it, and then read the rows as other types. */
+	in_use = table_open(table, NoLock);
 	source_bind(&binding);
 	guards_begin();
 	statements_run(stream, binding.count);
 	slice->rows_written = guards_end();
 	source_bind(NULL);
+	table_close(in_use, NoLock);
 	if (binding.count > 0 && !binding.scanned)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the stream's SQL did not read topic table %s", stream->source),

@@ -42,9 +42,9 @@
 typedef enum TaskName
 {
 	TASK_INTAKE,
+	TASK_SOURCE,
 	TASK_CHORES,
 	TASK_LIVE,
-	TASK_SOURCE,
 	TASK_REPLAY,
 	TASK_IDLE,
 	TASK_COUNT
@@ -73,7 +73,13 @@ take_in(void)
 
 	intake_step(intake, poked_at);
 	if (published_revision != intake->horizon.revision)
+	{
 		lane_publish_ends(intake->live);
+
+		/* Before the chores vouch for a survey: the table may have named other topics by then. */
+		if (tasks[TASK_SOURCE].failures == 0)
+			tasks[TASK_SOURCE].due = 0;
+	}
 	state_is_stale |= published_revision == 0;
 	published_revision = intake->horizon.revision;
 	return intake_next_step(intake);
@@ -355,9 +361,9 @@ set_up_tasks(int lane)
 	idle = batch_create(stream, BATCH_IDLE, settle_idle_batch);
 	chores_begin(intake);
 	tasks[TASK_INTAKE] = (Task) {take_in};
+	tasks[TASK_SOURCE] = (Task) {check_source};
 	tasks[TASK_CHORES] = (Task) {do_chores};
 	tasks[TASK_LIVE] = (Task) {run_live_batch, &intake->live->batch};
-	tasks[TASK_SOURCE] = (Task) {check_source};
 	tasks[TASK_REPLAY] = (Task) {run_replay, replay_create(stream), lane == 0 ? 0 : NEVER};
 	tasks[TASK_IDLE] = (Task) {run_idle_batch, &idle,
 							   idles ? GetCurrentTimestamp() + stream->idle_interval : NEVER};
