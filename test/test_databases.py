@@ -10,6 +10,7 @@ import pytest
 from harness import ledger
 from harness.database import Database
 from harness.wait import wait_until
+from harness.workspace import reserve_port
 
 STUCK = "SELECT pg_sleep(1000) FROM events"
 PROCESSES = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'event_ingest ' || %s"
@@ -248,3 +249,17 @@ def test_an_idle_stream_costs_next_to_nothing(db, own_cluster, make_topic):
     wait_until(has_a_quiet_stretch, ignoring=AssertionError, timeout=30)
     topic.produce(ledger.numbered(100, 110))
     assert ledger.check(db, topic) == 110
+
+
+def test_only_a_change_of_a_stream_keeps_a_transaction_from_being_prepared(make_cluster):
+    with Database.create(
+        make_cluster({"max_prepared_transactions": 1}), "d", f"127.0.0.1:{reserve_port()}"
+    ) as db:
+        ledger.create_tables(db, "unused")
+        db.execute("BEGIN; ALTER ROLE CURRENT_USER SET work_mem = '1MB'; PREPARE TRANSACTION 't'")
+        db.execute("COMMIT PREPARED 't'")
+        assert db.connect().value("SHOW work_mem") == "1MB"
+        db.execute("BEGIN")
+        db.call("create_stream", "s", ledger.INSERT)
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match="has changed a stream"):
+            db.execute("PREPARE TRANSACTION 't'")

@@ -20,7 +20,7 @@ typedef enum SignalKind
 	SIGNAL_RESTART,
 	SIGNAL_POKE,
 	SIGNAL_RECONNECT,
-	SIGNAL_PROBE, /* the only one that is also sent on abort */
+	SIGNAL_PROBE, /* the only one that is also sent on abort, or on PREPARE */
 } SignalKind;
 
 typedef struct Signal
@@ -92,6 +92,18 @@ deliver(const Signal *signal)
 	}
 }
 
+/* The others stem from commands such as ALTER ROLE, which we have no business refusing. */
+static void
+check_can_prepare(void)
+{
+	ListCell *cell;
+
+	foreach (cell, pending)
+		if (((const Signal *) lfirst(cell))->kind == SIGNAL_RESTART)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot PREPARE a transaction that has changed a stream"));
+}
+
 static void
 send_pending(XactEvent event, void *arg)
 {
@@ -101,9 +113,8 @@ send_pending(XactEvent event, void *arg)
 	if (signals == NIL)
 		return;
 	if (event == XACT_EVENT_PRE_PREPARE)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot PREPARE a transaction that has changed a stream"));
-	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT)
+		check_can_prepare();
+	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE)
 		return;
 
 	pending = NIL;
