@@ -79,7 +79,9 @@ REFUSALS = {
     "SELECT count(*) FROM (SELECT id FROM events UNION SELECT id FROM events) e": "UNION without",
     "SELECT count(*) FROM (SELECT id FROM events UNION ALL SELECT 1) e": "UNION ALL of events",
     "WITH RECURSIVE r AS (SELECT id FROM events UNION ALL SELECT id / 2 FROM r WHERE id > 0)"
-    " SELECT count(*) FROM r": "UNION ALL of events",
+    " SELECT count(*) FROM r": "recursion",
+    "WITH RECURSIVE r AS (SELECT id FROM events UNION ALL SELECT e.id FROM events e"
+    " JOIN r ON e.id = r.id + 1) SELECT count(*) FROM r": "recursion",
     "SELECT count(*) FROM parent": "inherit",
     "SELECT count(*) / (SELECT count(*) FROM shops) FROM events": "subquery over the groups",
     "WITH d AS (DELETE FROM shops) SELECT count(*) FROM events": "changes data",

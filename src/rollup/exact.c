@@ -29,6 +29,7 @@ typedef struct Scope
 {
 	Query *query;
 	struct Scope *outer;
+	bool recursive;
 } Scope;
 
 static void check_query(Scope *scope);
@@ -98,7 +99,7 @@ scope_of_cte(const RangeTblEntry *entry, Scope *scope)
 		const CommonTableExpr *cte = lfirst(cell);
 
 		if (strcmp(cte->ctename, entry->ctename) == 0)
-			return (Scope) {castNode(Query, cte->ctequery), scope};
+			return (Scope) {castNode(Query, cte->ctequery), scope, cte->cterecursive};
 	}
 	elog(ERROR, "could not find WITH query \"%s\"", entry->ctename);
 }
@@ -149,6 +150,7 @@ check_subquery(Scope scope)
 						   : query->hasAggs || query->havingQual	 ? "an aggregate"
 						   : query->hasWindowFuncs					 ? "a window function"
 						   : query->distinctClause					 ? "DISTINCT"
+						   : scope.recursive						 ? "recursion"
 						   : query->limitCount || query->limitOffset ? "LIMIT or OFFSET"
 																	 : NULL;
 
