@@ -8,10 +8,6 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "catalog/dependency.h"
-#include "catalog/pg_foreign_data_wrapper.h"
-#include "commands/extension.h"
-#include "foreign/foreign.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -22,6 +18,7 @@
 #include "compat.h"
 #include "decode/decoder.h"
 #include "decode/text.h"
+#include "fdw/topic_table.h"
 
 typedef struct CallSite
 {
@@ -33,15 +30,6 @@ typedef struct CallSite
 PG_FUNCTION_INFO_V1(event_ingest_decode_text);
 PG_FUNCTION_INFO_V1(event_ingest_decode_bytea);
 
-static bool
-is_topic_table(Oid relid)
-{
-	return get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE &&
-		   getExtensionOfObject(ForeignDataWrapperRelationId,
-								GetForeignServer(GetForeignTable(relid)->serverid)->fdwid) ==
-			   get_extension_oid("event_ingest", false);
-}
-
 static CallSite *
 create_call_site(FmgrInfo *function)
 {
@@ -51,7 +39,7 @@ create_call_site(FmgrInfo *function)
 	Relation table;
 	CallSite *site;
 
-	if (!is_topic_table(relid))
+	if (!topic_table_is(relid))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("type %s is not the row type of a topic table", format_type_be(type)),
 				errhint("Pass NULL::name, where name is a foreign table of event_ingest."));

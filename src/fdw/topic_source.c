@@ -187,21 +187,6 @@ end_when_scan_began(const TopicSource *scan, const PartitionBounds *bounds, int 
 	return 0;
 }
 
-static void
-remember_survey(TopicSource *scan, const Survey *survey)
-{
-	Survey *copy = MemoryContextAlloc(scan->context, sizeof(Survey));
-
-	copy->count = survey->count;
-	copy->partitions = MemoryContextAlloc(scan->context, survey->count * sizeof(PartitionBounds));
-	for (int i = 0; i < survey->count; i++)
-	{
-		copy->partitions[i] = survey->partitions[i];
-		copy->partitions[i].topic = MemoryContextStrdup(scan->context, survey->partitions[i].topic);
-	}
-	scan->first_survey = copy;
-}
-
 /* Timestamps need not rise with offsets, so only their lower bound can save reading. */
 static void
 start_pass(TopicSource *scan)
@@ -216,7 +201,7 @@ start_pass(TopicSource *scan)
 	scan->times = evaluate_span(scan, SEEK_TIMESTAMP);
 	survey = kafka_survey(client, NULL, &scan->table->topics, scan->times.least);
 	if (scan->first_survey == NULL)
-		remember_survey(scan, survey);
+		scan->first_survey = kafka_survey_copy(survey, scan->context);
 
 	ranges = palloc(survey->count * sizeof(KafkaRange));
 	for (int i = 0; i < survey->count; i++)

@@ -427,6 +427,21 @@ kafka_survey(KafkaClient *reader, KafkaClient *watcher, const TopicSet *topics, 
 	return survey;
 }
 
+Survey *
+kafka_survey_copy(const Survey *survey, MemoryContext context)
+{
+	Survey *copy = MemoryContextAlloc(context, sizeof(Survey));
+
+	*copy = (Survey) {.asked_at = survey->asked_at, .count = survey->count};
+	copy->partitions = MemoryContextAlloc(context, survey->count * sizeof(PartitionBounds));
+	for (int i = 0; i < survey->count; i++)
+	{
+		copy->partitions[i] = survey->partitions[i];
+		copy->partitions[i].topic = MemoryContextStrdup(context, survey->partitions[i].topic);
+	}
+	return copy;
+}
+
 List *
 kafka_list_topics(KafkaClient *client, char *pattern)
 {

@@ -58,6 +58,9 @@ extern void kafka_survey_finish(Survey *result);
 extern Survey *kafka_survey(KafkaClient *reader, KafkaClient *watcher, const TopicSet *topics,
 							TimestampTz time);
 
+/* Its time and its partitions, in the given memory context. */
+extern Survey *kafka_survey_copy(const Survey *survey, MemoryContext context);
+
 /* The names of the topics that match, in order. */
 extern List *kafka_list_topics(KafkaClient *client, char *pattern);
 

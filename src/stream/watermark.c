@@ -32,14 +32,8 @@ watermark_note_survey(const Survey *survey)
 	if (context == NULL)
 		context = AllocSetContextCreate(TopMemoryContext, "watermark", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextReset(context);
-	latest = (Survey) {.asked_at = survey->asked_at};
-	latest.partitions = MemoryContextAlloc(context, survey->count * sizeof(PartitionBounds));
-	for (int i = 0; i < survey->count; i++)
-	{
-		latest.partitions[i] = survey->partitions[i];
-		latest.partitions[i].topic = MemoryContextStrdup(context, survey->partitions[i].topic);
-	}
-	latest.count = survey->count;
+	latest.count = 0; /* should the copy fail */
+	latest = *kafka_survey_copy(survey, context);
 }
 
 static PartitionTimes
