@@ -34,7 +34,7 @@ public class SparkJob {
         JDBC.put("user", "postgres");
         JDBC.put("password", System.getenv("JDBC_PASSWORD"));
         JDBC.put("driver", "org.postgresql.Driver");
-        JDBC.put("batchsize", "5000");
+        JDBC.put("batchsize", "1000"); // Larger ones cost PostgreSQL more CPU a row.
     }
 
     // inline() keeps the optimizer from parsing each message once more for the filter.
