@@ -96,6 +96,29 @@ def test_a_locked_target(db, topic):
     assert_heals(db, topic, 20)
 
 
+@pytest.mark.parametrize("fallback", ["-1", "NULL"])
+def test_sql_that_swallows_errors_loses_nothing_to_the_lock_timeout(db, topic, fallback):
+    topic.produce(numbered(0, 100))
+    ledger.create_tables(db, topic)
+    db.execute(f"""
+        ALTER TABLE landed ALTER n SET NOT NULL;
+        CREATE TABLE names AS SELECT generate_series(0, 99) AS n;
+        CREATE FUNCTION look_up(bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+        BEGIN
+            RETURN (SELECT n FROM names WHERE n = $1);
+        EXCEPTION WHEN OTHERS THEN
+            RETURN {fallback};
+        END $$
+    """)
+    holder = db.connect()
+    holder.execute("BEGIN; LOCK names")
+    db.start_new_stream("s", "INSERT INTO landed (n) SELECT look_up(n) FROM events")
+    wait_for_reason(db, "retrying", "lock timeout")
+    holder.execute("COMMIT")
+    db.wait_for("s")
+    assert db.differences("SELECT n FROM landed", "TABLE names") == []
+
+
 def test_tables_altered_and_swapped_under_a_live_producer(db, make_topic):
     topic = make_topic(4)
     ledger.start(db, topic, workers=2, trigger_interval="0")

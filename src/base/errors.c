@@ -45,6 +45,12 @@ error_describe(const ErrorData *error)
 	return text.data;
 }
 
+bool
+error_was_raised_by(const ErrorData *error, const char *function)
+{
+	return error->funcname != NULL && strcmp(error->funcname, function) == 0;
+}
+
 ErrorData *
 error_recover(MemoryContext context)
 {

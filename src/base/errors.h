@@ -16,6 +16,8 @@
 /* The message, detail and hint on one line, of bounded length. */
 extern char *error_describe(const ErrorData *error);
 
+extern bool error_was_raised_by(const ErrorData *error, const char *function);
+
 /* For PG_CATCH at the top level: takes the error into context and aborts the transaction. */
 extern ErrorData *error_recover(MemoryContext context);
 

@@ -36,6 +36,26 @@ static Binding binding;
 /* While an attempt is under way. */
 static Batch *running_batch;
 static Attempt *running;
+static ErrorData *lock_timeout;
+
+static bool
+was_cancelled(void)
+{
+	return cancels_sent > 0 || lock_timeout != NULL;
+}
+
+/*
+ * The SQL never asked for our short lock_timeout, so a handler for OTHERS must not take it for a
+ * bad event and go on.  Such a handler lets a cancel through.
+ */
+static void
+watch_for_lock_timeout(void *arg)
+{
+	if (lock_timeout != NULL || (lock_timeout = session_copy_lock_timeout()) == NULL)
+		return;
+	QueryCancelPending = true;
+	InterruptPending = true;
+}
 
 static void
 handle_deadline(void)
@@ -60,7 +80,7 @@ disarm_deadline(void)
 {
 	if (deadline != MAX_TIMEOUTS)
 		disable_timeout(deadline, false);
-	if (cancels_sent > 0)
+	if (was_cancelled())
 		QueryCancelPending = false;
 }
 
@@ -147,7 +167,7 @@ transact(Batch *batch, Attempt *attempt)
 
 	/* SQL that has swallowed a cancel has left some of its work undone. */
 	disarm_deadline();
-	if (cancels_sent > 0)
+	if (was_cancelled())
 		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("the batch was cancelled"));
 	if (attempt->trial)
 	{
@@ -245,10 +265,12 @@ fetch_schemas(Attempt *attempt)
 static void
 try_once(Batch *batch, Attempt *attempt)
 {
+	ErrorContextCallback watcher = {error_context_stack, watch_for_lock_timeout};
 	MemoryContext caller = CurrentMemoryContext;
 
 	binding = (Binding) {.current_row = -1};
 	cancels_sent = 0;
+	lock_timeout = NULL;
 	running_batch = batch;
 	running = attempt;
 	PG_TRY();
@@ -256,6 +278,7 @@ try_once(Batch *batch, Attempt *attempt)
 		*attempt = (Attempt) {attempt->slice, attempt->trial, .suspect = -1};
 		if (decoder_has_deferred())
 			fetch_schemas(attempt);
+		error_context_stack = &watcher;
 		transact(batch, attempt);
 	}
 	PG_CATCH();
@@ -264,6 +287,8 @@ try_once(Batch *batch, Attempt *attempt)
 		(void) guards_end();
 		source_bind(NULL);
 		attempt->error = error_recover(caller);
+		if (lock_timeout != NULL)
+			attempt->error = lock_timeout;
 	}
 	PG_END_TRY();
 	running = NULL;

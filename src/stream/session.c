@@ -5,9 +5,11 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/proc.h"
 #include "utils/guc.h"
 
 #include "compat.h"
+#include "base/errors.h"
 #include "base/settings.h"
 #include "stream/session.h"
 
@@ -15,7 +17,7 @@
  * A batch that waits for long holds back vacuum.  The deadlock check has to come sooner, for it is
  * also what makes autovacuum give way, and it picks us rather than a user as the victim.
  */
-#define LOCK_TIMEOUT "800ms"
+#define LOCK_TIMEOUT_MS 800
 #define DEADLOCK_TIMEOUT "200ms"
 
 static MemoryContext outside;
@@ -30,7 +32,25 @@ session_apply_settings(const Stream *stream)
 void
 session_be_patient(bool patient)
 {
-	settings_override("lock_timeout", patient ? "0" : LOCK_TIMEOUT);
+	settings_override("lock_timeout", patient ? "0" : CppAsString2(LOCK_TIMEOUT_MS));
+}
+
+ErrorData *
+session_copy_lock_timeout(void)
+{
+	MemoryContext caller;
+	ErrorData *error;
+
+	/* The SQL may have set a limit of its own, or asked not to wait at all. */
+	if (geterrcode() != ERRCODE_LOCK_NOT_AVAILABLE || LockTimeout != LOCK_TIMEOUT_MS)
+		return NULL;
+	caller = MemoryContextSwitchTo(outside);
+	error = CopyErrorData();
+	MemoryContextSwitchTo(caller);
+	if (error_was_raised_by(error, "ProcessInterrupts"))
+		return error;
+	FreeErrorData(error);
+	return NULL;
 }
 
 void

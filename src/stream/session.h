@@ -14,6 +14,12 @@ extern void session_roll_back(void);
 /* Lets the rest of the transaction wait for locks without limit, or again for a short time. */
 extern void session_be_patient(bool patient);
 
+/*
+ * For an error context callback: if that short time is what has run out, a copy of the error that
+ * outlasts the transaction, or else NULL.
+ */
+extern ErrorData *session_copy_lock_timeout(void);
+
 /* Takes on the stream's search_path and time zone, as settings_override does. */
 extern void session_apply_settings(const Stream *stream);
 

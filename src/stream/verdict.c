@@ -6,6 +6,7 @@
 
 #include "utils/memutils.h"
 
+#include "base/errors.h"
 #include "stream/verdict.h"
 
 /* Later events are tried until so many have spoken for or against, or so many have been asked. */
@@ -19,12 +20,6 @@ typedef enum ErrorKind
 	ERROR_IN_DOUBT,
 } ErrorKind;
 
-static bool
-was_raised_by(const ErrorData *error, const char *function)
-{
-	return error->funcname != NULL && strcmp(error->funcname, function) == 0;
-}
-
 static ErrorKind
 kind_of(const ErrorData *error)
 {
@@ -32,10 +27,10 @@ kind_of(const ErrorData *error)
 	switch (error->sqlerrcode)
 	{
 		case ERRCODE_CHECK_VIOLATION:
-			return was_raised_by(error, "ExecFindPartition") ? ERROR_IN_DOUBT : ERROR_OF_DATA;
+			return error_was_raised_by(error, "ExecFindPartition") ? ERROR_IN_DOUBT : ERROR_OF_DATA;
 		case ERRCODE_INSUFFICIENT_PRIVILEGE:
-			return was_raised_by(error, "ExecWithCheckOptions") ? ERROR_OF_DATA
-																: ERROR_OF_ENVIRONMENT;
+			return error_was_raised_by(error, "ExecWithCheckOptions") ? ERROR_OF_DATA
+																	  : ERROR_OF_ENVIRONMENT;
 		case ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED:
 		case ERRCODE_FEATURE_NOT_SUPPORTED:
 		case ERRCODE_SYNTAX_ERROR:
@@ -43,9 +38,10 @@ kind_of(const ErrorData *error)
 			return ERROR_IN_DOUBT;
 		case ERRCODE_PROGRAM_LIMIT_EXCEEDED:
 			/* The server refuses to write when it is about to run out of these. */
-			return was_raised_by(error, "GetNewTransactionId") ||
-						   was_raised_by(error, "GetNewMultiXactId") ||
-						   was_raised_by(error, "mdextend") || was_raised_by(error, "mdzeroextend")
+			return error_was_raised_by(error, "GetNewTransactionId") ||
+						   error_was_raised_by(error, "GetNewMultiXactId") ||
+						   error_was_raised_by(error, "mdextend") ||
+						   error_was_raised_by(error, "mdzeroextend")
 					   ? ERROR_OF_ENVIRONMENT
 					   : ERROR_OF_DATA;
 	}
