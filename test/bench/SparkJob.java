@@ -27,6 +27,8 @@ import org.apache.spark.sql.streaming.Trigger;
  * "follow TOPIC OFFSETS". "ok" is printed when a drain has ended, or a follow has started.
  */
 public class SparkJob {
+    // Larger batches cost PostgreSQL more CPU a row.
+    static final int BATCH_ROWS = 1000;
     static final String URL = System.getenv("JDBC_URL");
     static final Properties JDBC = new Properties();
 
@@ -34,7 +36,7 @@ public class SparkJob {
         JDBC.put("user", "postgres");
         JDBC.put("password", System.getenv("JDBC_PASSWORD"));
         JDBC.put("driver", "org.postgresql.Driver");
-        JDBC.put("batchsize", "1000"); // Larger ones cost PostgreSQL more CPU a row.
+        JDBC.put("batchsize", String.valueOf(BATCH_ROWS));
     }
 
     // inline() keeps the optimizer from parsing each message once more for the filter.
@@ -145,7 +147,7 @@ public class SparkJob {
                 PreparedStatement statement = connection.prepareStatement(INSERT);
                 while (true) {
                     List<Object> items = new ArrayList<>(List.of(queue.take()));
-                    queue.drainTo(items);
+                    queue.drainTo(items, BATCH_ROWS - 1);
                     for (Object item : items) {
                         if (item instanceof Row row) {
                             for (int i = 0; i < row.size(); i++) {

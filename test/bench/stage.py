@@ -32,7 +32,7 @@ BROKER_JVM = ("-Xms1g", "-Xmx1g", "-XX:+UseSerialGC")
 # A contender on a JVM gets the collector with the most throughput, and loads this many events
 # before its clock starts.
 JVM = ("-Xmx2g", "-XX:+UseParallelGC")
-WARM_UP_EVENTS = 500_000
+WARM_UP_EVENTS = 1_000_000
 
 
 class Stage:
