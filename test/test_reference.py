@@ -10,7 +10,9 @@ REFERENCE = (CHECKOUT / "docs/reference.md").read_text()
 
 
 def words_in_code(text):
-    return {word for code in re.findall("`([^`]+)`", text) for word in re.findall(r"[\w.]+", code)}
+    return {
+        word for code in re.findall("`([^`\n]+)`", text) for word in re.findall(r"[\w.]+", code)
+    }
 
 
 def section(heading):

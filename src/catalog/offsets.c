@@ -103,13 +103,15 @@ offsets_store(const Stream *stream, const Position *position)
 				   stream, position);
 }
 
-void
+bool
 offsets_subscribe(const Stream *stream, const Position *position, bool subscribed)
 {
-	(void) catalog_query("UPDATE event_ingest.stream_offset SET subscribed = $4"
-						 " WHERE stream_id = $1 AND topic = $2 AND partition = $3",
-						 ARG_INT4(stream->key.id), ARG_TEXT(position->topic),
-						 ARG_INT4(position->partition), ARG_BOOL(subscribed));
+	return catalog_query(
+			   "UPDATE event_ingest.stream_offset SET subscribed = $4"
+			   " WHERE stream_id = $1 AND topic = $2 AND partition = $3 AND subscribed <> $4",
+			   ARG_INT4(stream->key.id), ARG_TEXT(position->topic), ARG_INT4(position->partition),
+			   ARG_BOOL(subscribed))
+			   .count > 0;
 }
 
 void

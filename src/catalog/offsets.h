@@ -58,7 +58,9 @@ extern Position *offsets_find(const Positions *positions, const char *topic, int
 /* Adding leaves a position that exists alone; storing overwrites all but its counters. */
 extern void offsets_add(const Stream *stream, const Position *position);
 extern void offsets_store(const Stream *stream, const Position *position);
-extern void offsets_subscribe(const Stream *stream, const Position *position, bool subscribed);
+
+/* Returns false if another worker has done so meanwhile. */
+extern bool offsets_subscribe(const Stream *stream, const Position *position, bool subscribed);
 
 /* Raises SUPERSEDED unless every offset still has the value that it advances from. */
 extern void offsets_advance(const Stream *stream, const Advance *advances, int count,

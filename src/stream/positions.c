@@ -63,9 +63,8 @@ positions_adopt(const Stream *stream, const Survey *survey)
 		const Position *position = &known.items[i];
 		bool covered = positions_bounds(survey, position->topic, position->partition) != NULL;
 
-		if (covered == position->subscribed)
+		if (covered == position->subscribed || !offsets_subscribe(stream, position, covered))
 			continue;
-		offsets_subscribe(stream, position, covered);
 		if (!covered && position->partition == stream->shard_remainder)
 			history_add(stream, "changed",
 						psprintf("topic \"%s\" is no longer read", position->topic), NULL);
