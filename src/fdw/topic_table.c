@@ -15,8 +15,13 @@
 bool
 topic_table_is(Oid relid)
 {
-	return get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE &&
-		   GetFdwRoutineByRelId(relid)->GetForeignPlan == plan_create;
+	Oid handler;
+
+	if (get_rel_relkind(relid) != RELKIND_FOREIGN_TABLE)
+		return false;
+	handler = GetForeignDataWrapper(GetForeignServer(GetForeignServerIdByRelId(relid))->fdwid)
+				  ->fdwhandler;
+	return OidIsValid(handler) && GetFdwRoutine(handler)->GetForeignPlan == plan_create;
 }
 
 TopicSet

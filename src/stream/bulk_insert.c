@@ -236,7 +236,7 @@ next_row_for_executor(PlanState *input)
 {
 	ModifyTableState *node = bulk->node;
 	EState *estate = node->ps.state;
-	ResultRelInfo *checked = NULL;
+	Oid checked = InvalidOid;
 
 	for (;;)
 	{
@@ -251,12 +251,13 @@ next_row_for_executor(PlanState *input)
 		}
 		if (node->mt_partition_tuple_routing != NULL)
 			target = ExecFindPartition(node, target, node->mt_partition_tuple_routing, row, estate);
-		if (target != checked && !takes_rows_as_they_are(target, estate))
+		if (RelationGetRelid(target->ri_RelationDesc) != checked &&
+			!takes_rows_as_they_are(target, estate))
 		{
 			flush();
 			return row;
 		}
-		checked = target;
+		checked = RelationGetRelid(target->ri_RelationDesc);
 		hold(target, row);
 		ResetPerTupleExprContext(estate);
 	}
