@@ -18,6 +18,9 @@ extern char *error_describe(const ErrorData *error);
 
 extern bool error_was_raised_by(const ErrorData *error, const char *function);
 
+/* Whether its SQLSTATE is of a class that a value can cause. */
+extern bool error_is_about_data(const ErrorData *error);
+
 /* For PG_CATCH at the top level: takes the error into context and aborts the transaction. */
 extern ErrorData *error_recover(MemoryContext context);
 

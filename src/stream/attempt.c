@@ -15,8 +15,8 @@
 #include "catalog/locks.h"
 #include "stream/attempt.h"
 #include "stream/crashes.h"
-#include "stream/guards.h"
 #include "stream/latest.h"
+#include "stream/oversight.h"
 #include "stream/rejects.h"
 #include "stream/session.h"
 #include "stream/source_table.h"
@@ -125,9 +125,9 @@ run_sql(const Batch *batch, Attempt *attempt, Oid table)
 	/* While it is open the SQL cannot alter it, and then read the rows as other types. */
 	in_use = table_open(table, NoLock);
 	source_bind(&binding);
-	guards_begin();
+	oversight_begin();
 	statements_run(stream, binding.count);
-	slice->rows_written = guards_end();
+	slice->rows_written = oversight_end();
 	source_bind(NULL);
 	table_close(in_use, NoLock);
 	if (binding.count > 0 && !binding.scanned)
@@ -284,7 +284,7 @@ try_once(Batch *batch, Attempt *attempt)
 	PG_CATCH();
 	{
 		disarm_deadline();
-		(void) guards_end();
+		(void) oversight_end();
 		source_bind(NULL);
 		attempt->error = error_recover(caller);
 		if (lock_timeout != NULL)

@@ -8,12 +8,9 @@
 
 /* Raises if the plan has a LIMIT over a topic table, or a target that is not durable. */
 extern void guards_check_plan(const PlannedStmt *statement);
+extern void guards_check_target(Oid relid);
 
-/*
- * Between these two, every statement that this process runs is checked, however deeply nested.
- * The second returns how many rows they wrote, leaving out those of triggers.
- */
-extern void guards_begin(void);
-extern int64 guards_end(void);
+/* Whether the node is an extension's, and shows nothing of what is below it. */
+extern bool guards_is_opaque(const PlannedStmt *statement, const Plan *plan);
 
 #endif
