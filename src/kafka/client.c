@@ -15,12 +15,18 @@
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "kafka/handle.h"
 
+#define API_KEY_FETCH 1
 #define API_KEY_METADATA 3
 #define API_KEY_API_VERSIONS 18
+
+/* A fetcher that was held up this long, by a full queue or the network, may have missed anything.
+ */
+#define LONG_SILENCE USECS_PER_SEC
 
 typedef struct Property
 {
@@ -184,8 +190,9 @@ note_certificate(rd_kafka_t *handle, const char *broker, int32_t broker_id,
 }
 
 static rd_kafka_resp_err_t
-count_disturbance(rd_kafka_t *handle, int socket, const char *broker, int32_t broker_id,
-				  int16_t api_key, int16_t api_version, int32_t request_id, size_t size, void *arg)
+count_reorientation(rd_kafka_t *handle, int socket, const char *broker, int32_t broker_id,
+					int16_t api_key, int16_t api_version, int32_t request_id, size_t size,
+					void *arg)
 {
 	KafkaClient *client = arg;
 
@@ -194,13 +201,35 @@ count_disturbance(rd_kafka_t *handle, int socket, const char *broker, int32_t br
 	return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
+/* Called on each broker's own thread, before the response's messages are queued. */
 static rd_kafka_resp_err_t
-watch_requests(rd_kafka_t *handle, const rd_kafka_conf_t *conf, void *client,
-			   char *problem, /* NOLINT(readability-non-const-parameter) */
-			   size_t problem_size)
+count_silence(rd_kafka_t *handle, int socket, const char *broker, int32_t broker_id,
+			  int16_t api_key, int16_t api_version, int32_t request_id, size_t size,
+			  int64_t round_trip, rd_kafka_resp_err_t error, void *arg)
 {
-	return rd_kafka_interceptor_add_on_request_sent(handle, "event_ingest", count_disturbance,
+	static _Thread_local TimestampTz fetched_at;
+	KafkaClient *client = arg;
+
+	if (api_key == API_KEY_FETCH)
+	{
+		TimestampTz now = GetCurrentTimestamp();
+
+		if (fetched_at != 0 && now - fetched_at > LONG_SILENCE)
+			pg_atomic_fetch_add_u32(&client->disturbances, 1);
+		fetched_at = now;
+	}
+	return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+static rd_kafka_resp_err_t
+watch_traffic(rd_kafka_t *handle, const rd_kafka_conf_t *conf, void *client,
+			  char *problem, /* NOLINT(readability-non-const-parameter) */
+			  size_t problem_size)
+{
+	(void) rd_kafka_interceptor_add_on_request_sent(handle, "event_ingest", count_reorientation,
 													client);
+	return rd_kafka_interceptor_add_on_response_received(handle, "event_ingest", count_silence,
+														 client);
 }
 
 uint32
@@ -248,7 +277,7 @@ configure(KafkaClient *client, KafkaPurpose purpose, const char *group_id)
 	rd_kafka_conf_set_log_cb(conf, NULL);
 	(void) rd_kafka_conf_set_ssl_cert_verify_cb(conf, note_certificate);
 	if (purpose == KAFKA_FOLLOW)
-		rd_kafka_conf_interceptor_add_on_new(conf, "event_ingest", watch_requests, client);
+		rd_kafka_conf_interceptor_add_on_new(conf, "event_ingest", watch_traffic, client);
 	return conf;
 }
 

@@ -32,8 +32,9 @@ extern KafkaClient *kafka_client_open(const KafkaServer *server, KafkaPurpose pu
 extern void kafka_client_wait(KafkaClient *client, long timeout_ms);
 
 /*
- * Grows whenever a follower connects or asks where a partition is.  librdkafka silently carries on
- * at the old offsets in a topic that was replaced, but not without doing one of these first.
+ * Grows whenever a follower connects, asks where a partition is, or fetches after a silence.
+ * librdkafka carries on at the old offsets in a topic that was replaced, but only after one of
+ * these.
  */
 extern uint32 kafka_client_disturbances(const KafkaClient *client);
 

@@ -18,9 +18,6 @@
 #define SURVEYS_PER_SLA 4
 #define SURVEY_POLL_INTERVAL (250 * 1000)
 
-/* A fetcher that has waited this long for room in its queue may have slept through anything. */
-#define LONG_PAUSE (2 * USECS_PER_SEC)
-
 #define SILENCE_LIMIT USECS_PER_MINUTE
 
 Intake *
@@ -333,11 +330,7 @@ intake_step(Intake *intake, TimestampTz wanted_since)
 	}
 
 	if (live->batch.done > 0 || !live_is_full(live))
-	{
-		intake->verified &= now - intake->collected_at < LONG_PAUSE;
-		intake->collected_at = now;
 		live_collect(live);
-	}
 	if (!live_has_work(live))
 		kafka_reader_check(live->reader);
 	verify_logs(intake);

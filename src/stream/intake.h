@@ -27,7 +27,6 @@ typedef struct Intake
 
 	bool verified;
 	uint32 verified_disturbances;
-	TimestampTz collected_at;
 	TimestampTz flowing_at; /* when it was last seen to have no overdue messages */
 	int64 *seen_next;		/* each feed's reading position at the last survey */
 } Intake;

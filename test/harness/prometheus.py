@@ -74,5 +74,6 @@ def monitoring(workspace: Path, dsn: str, other_database: str) -> Iterator[tuple
             "scrape_configs": [job],
         }
         (directory / "prometheus.yml").write_text(json.dumps(configuration))
-        with _serve(directory, "prometheus", "--config.file=prometheus.yml") as prometheus:
+        options = ("--config.file=prometheus.yml", "--storage.tsdb.path=data")
+        with _serve(directory, "prometheus", *options) as prometheus:
             yield exporter, prometheus

@@ -1,6 +1,7 @@
 """Watching a stream that is in trouble."""
 
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,6 +50,10 @@ def landed(db: Database) -> list[int]:
     return db.column("SELECT n FROM landed ORDER BY n")
 
 
+# Longer than LONG_SILENCE in src/kafka/client.c.
+NOTICEABLE_SILENCE = 1.1
+
+
 @contextmanager
 def frozen(db: Database, partition: int = 0) -> Iterator[None]:
     """Suspends a partition's worker, which so sees nothing of what the block does to Kafka."""
@@ -67,7 +72,9 @@ def frozen(db: Database, partition: int = 0) -> Iterator[None]:
 
     try:
         wait_until(suspend_in_its_sleep, "the worker to be suspended")
+        since = time.monotonic()
         yield
+        time.sleep(max(since + NOTICEABLE_SILENCE - time.monotonic(), 0))
     finally:
         worker.resume()
 
