@@ -40,7 +40,7 @@ test-sanitize: setup-test
 test-versions: setup-test
 	set -e; for major in 16 17 18; do \
 		PG_MAJOR=$$major python3 -m harness.regress; \
-		PG_MAJOR=$$major $(PYTEST) test/test_exactly_once.py; \
+		PG_MAJOR=$$major $(PYTEST) test/test_exactly_once.py test/test_bulk_insert.py; \
 	done
 	$(PYTEST) -m conda
 

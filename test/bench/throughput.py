@@ -80,7 +80,7 @@ def measure(
             f"{events / seconds[name]:,.0f}" if name in seconds else "",
             f"{seconds[name] / seconds[OURS]:.2f}x" if {name, OURS} <= seconds.keys() else "",
             f"{cpu[name] / events * 1e6:.2f}",
-            f"{cpu[name] / cpu[FLOOR]:.2f}x" if FLOOR in cpu else "",
+            f"{cpu[name] / cpu[FLOOR]:.2f}x" if cpu.get(FLOOR, 0) > 0 else "",
             f"{median(m.peak_memory for m in meters[name]) / 1e6:.0f}",
             f"{median(m.peak_process_memory for m in meters[name]) / 1e6:.0f}",
         ]
