@@ -41,7 +41,7 @@ def ride_out_outage(db, broker, topic, seconds):
     time.sleep(seconds)
     after = db.status("s")
     assert (after["state"], after["caught_up_to"]) == ("retrying", before["caught_up_to"])
-    assert after["staleness"] > before["staleness"]
+    db.wait_until("SELECT staleness > %s FROM event_ingest.status", [after["staleness"]])
     wait_until(lambda: history(db, "error"), "the outage in the history")
     assert len(history(db, "error")) <= 2
 
